@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.21)
+project(bough LANGUAGES C)
+
+option(BOUGH_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BOUGH_SANITIZE "Build with ASan and UBSan" OFF)
+option(BOUGH_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Dependencies.cmake)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -Wformat=2 $<$<BOOL:${BOUGH_WERROR}>:-Werror>)
+if(BOUGH_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+add_library(bough)
+target_include_directories(bough PUBLIC include PRIVATE src)
+target_link_libraries(bough PRIVATE Threads::Threads m)
+foreach(layer base kernels engine sample tree chat hub)
+  add_subdirectory(src/${layer})
+endforeach()
+
+add_subdirectory(cli)
+add_subdirectory(examples)
+
+if(BOUGH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,33 @@
+# Finds the libraries. llama.cpp is built from its tag when no installed copy is found.
+
+set(BOUGH_LLAMA_TAG b9222)
+set(BOUGH_GGML_VERSION 0.12.0) # packages of llama.cpp don't all know their build number
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.14)
+find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+if(BOUGH_TESTS)
+  pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka>=1.1.5)
+endif()
+
+find_package(llama CONFIG QUIET)
+if(llama_FOUND)
+  if(NOT GGML_VERSION VERSION_EQUAL BOUGH_GGML_VERSION)
+    message(FATAL_ERROR
+      "The llama.cpp in ${llama_DIR} has ggml ${GGML_VERSION}, but bough supports llama.cpp "
+      "${BOUGH_LLAMA_TAG} (ggml ${BOUGH_GGML_VERSION}) alone: its structs change between releases. "
+      "Point CMAKE_PREFIX_PATH at that release, or run make with BOUGH_DEPS=conda.")
+  endif()
+else()
+  enable_language(CXX)
+  include(FetchContent)
+  FetchContent_Declare(llama
+    GIT_REPOSITORY https://github.com/ggml-org/llama.cpp
+    GIT_TAG ${BOUGH_LLAMA_TAG}
+    GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(llama)
+endif()

@@ -1,0 +1,473 @@
+/* bough: branching LLM inference.
+ *
+ * Load a model, make a tree, read a prompt into a root, fork it, and advance the forks together.
+ * They share the prompt's cache cells and take one forward pass a step.
+ *
+ * Conventions
+ * - A call that can fail returns a bough_status, and bough_last_error() then names the cause.
+ *   A failed call changes nothing unless its comment says otherwise. A NULL pointer is
+ *   BOUGH_EINVAL unless the comment gives it a meaning. The library never prints or exits.
+ * - Option structs start with their size, so that they can grow. Fill one with its init function
+ *   and then set what you need. Result structs are passed with their size for the same reason.
+ * - Every free function accepts NULL. Objects may be freed in any order.
+ * - A model may be used from many threads at once; a tree from one thread at a time.
+ * - Text is UTF-8. Log-probabilities and entropies are in nats. */
+#ifndef BOUGH_H
+#define BOUGH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define BOUGH_VERSION "0.1.0"
+
+/* ---- Statuses and the log ---------------------------------------------------------------- */
+
+/* New statuses are added at the end. */
+#define BOUGH_STATUS_LIST(X)                                                                       \
+    X(OK, "success")                                                                               \
+    X(EINVAL, "invalid argument")                                                                  \
+    X(ENOMEM, "out of memory")                                                                     \
+    X(EIO, "a file could not be read or written")                                                  \
+    X(ENOTFOUND, "no such file or model")                                                          \
+    X(EFORMAT, "the input is damaged or of another format")                                        \
+    X(EUNSUPPORTED, "not supported")                                                               \
+    X(ENETWORK, "the download failed")                                                             \
+    X(ELIMIT, "the input is past a limit")                                                         \
+    X(EABORTED, "stopped by the caller")                                                           \
+    X(EENGINE, "llama.cpp failed")                                                                 \
+    X(ESTALE, "the branch does not exist")                                                         \
+    X(ECHILDREN, "the branch has children")                                                        \
+    X(EDIVERGED, "the parent has moved since the fork")                                            \
+    X(EFULL, "the cache is full")                                                                  \
+    X(ESEQUENCES, "all of the engine's sequences are in use")                                      \
+    X(ECONTEXT, "longer than the model's context")                                                 \
+    X(ENOLOGITS, "the branch has no logits")                                                       \
+    X(ENOTOKEN, "no token is allowed")                                                             \
+    X(EPENDING, "an accepted token has to be decoded first")                                       \
+    X(EPOISONED, "the branch's state was lost in a failed decode")
+
+typedef enum bough_status {
+#define BOUGH_STATUS_ENUM(name, message) BOUGH_##name,
+    BOUGH_STATUS_LIST(BOUGH_STATUS_ENUM)
+#undef BOUGH_STATUS_ENUM
+} bough_status;
+
+/* The library's version, which is BOUGH_VERSION of the header that it was built with. */
+const char *bough_version(void);
+
+/* A status's name ("BOUGH_EFULL") and its general meaning, as static strings. */
+const char *bough_status_name(bough_status status);
+const char *bough_status_message(bough_status status);
+
+/* Why this thread's last failed call failed, with the file, index or sizes involved.
+ * Valid until the thread's next call into the library. */
+const char *bough_last_error(void);
+
+/* Frees memory that the library handed over. */
+void bough_free(void *memory);
+
+typedef enum bough_log_level {
+    BOUGH_LOG_DEBUG,
+    BOUGH_LOG_INFO,
+    BOUGH_LOG_WARNING,
+    BOUGH_LOG_ERROR
+} bough_log_level;
+
+/* Gets one whole line, without its newline, possibly from several threads at once. */
+typedef void (*bough_log_fn)(bough_log_level level, const char *line, void *user);
+
+/* Sends bough's warnings and llama.cpp's log to `log`; NULL, the default, drops them. llama.cpp
+ * has one log for the process, so this does too. Set it while no other call is running. */
+void bough_set_log(bough_log_fn log, void *user);
+
+/* ---- Getting a model --------------------------------------------------------------------- */
+
+typedef enum bough_pull_stage {
+    BOUGH_PULL_WAIT,     /* another process is pulling the same model */
+    BOUGH_PULL_DOWNLOAD, /* `done` and `total` are bytes, here and below */
+    BOUGH_PULL_IMPORT,
+    BOUGH_PULL_QUANTIZE
+} bough_pull_stage;
+
+/* Called often during a pull. `item` is the file being worked on; `total` is 0 when unknown.
+ * Return false to stop with BOUGH_EABORTED; what was downloaded is kept for the next pull. */
+typedef bool (*bough_progress_fn)(bough_pull_stage stage, const char *item, uint64_t done,
+                                  uint64_t total, void *user);
+
+typedef struct bough_pull_options {
+    size_t size;
+    const char *quant;     /* "q8_0", "f16", "q4_k_m", ...; NULL: the name's own, else "q8_0" */
+    const char *cache_dir; /* NULL: $BOUGH_CACHE, $XDG_CACHE_HOME/bough or ~/.cache/bough */
+    const char *endpoint;  /* NULL: $HF_ENDPOINT or https://huggingface.co */
+    const char *token;     /* NULL: $HF_TOKEN. Sent to the endpoint alone, never after a redirect */
+    bough_progress_fn progress; /* may be NULL */
+    void *progress_user;
+} bough_pull_options;
+
+void bough_pull_options_init(bough_pull_options *options, size_t size);
+
+/* Turns `name` into the path of a GGUF file, which the caller frees with bough_free().
+ * `name` is a GGUF file (returned as it is), a folder of safetensors (imported into the cache), or
+ * "owner/repo[:quant]" on the hub (downloaded, and imported if it has no GGUF). A model that is in
+ * the cache needs no network. The cache stays whole through failures, kills and concurrent pulls.
+ * `options` may be NULL. */
+bough_status bough_pull(const char *name, const bough_pull_options *options, char **path);
+
+/* ---- Models and tokens ------------------------------------------------------------------- */
+
+typedef struct bough_model bough_model;
+typedef int32_t bough_token;
+
+#define BOUGH_NO_TOKEN (-1)
+
+typedef struct bough_model_options {
+    size_t size;
+    int32_t gpu_layers; /* layers to put on a GPU if there is one; -1, the default, is all */
+    bool vocab_only;    /* read no weights: the model can tokenise but not make a tree */
+} bough_model_options;
+
+void bough_model_options_init(bough_model_options *options, size_t size);
+
+/* Loads a GGUF file. `options` may be NULL. */
+bough_status bough_model_load(const char *path, const bough_model_options *options,
+                              bough_model **model);
+
+/* Gives up the caller's hold on the model. It lives on until its last tree is freed. */
+void bough_model_free(bough_model *model);
+
+typedef struct bough_model_info {
+    const char *architecture; /* "llama"; lives as long as the model */
+    int32_t n_vocab;
+    int32_t n_context; /* the most positions that one branch can hold */
+    int32_t n_layers;
+    uint64_t n_parameters;
+    bool has_chat_template;
+} bough_model_info;
+
+bough_status bough_model_get_info(const bough_model *model, bough_model_info *info, size_t size);
+
+enum {
+    BOUGH_TOKENIZE_CONTROL = 1, /* read "<|im_end|>" and its like as control tokens, not as text */
+    BOUGH_TOKENIZE_BOS = 2      /* start with the BOS token if the model asks for one */
+};
+
+/* The most bytes of text that one call tokenises. */
+#define BOUGH_MAX_TEXT_BYTES ((size_t)64 << 20)
+
+/* Tokenises `n_bytes` of UTF-8; anything else is refused with the offset of the first bad byte.
+ * The caller frees `*tokens` with bough_free(). */
+bough_status bough_tokenize(const bough_model *model, const char *text, size_t n_bytes,
+                            unsigned flags, bough_token **tokens, size_t *n_tokens);
+
+typedef struct bough_message {
+    const char *role; /* "system", "user" or "assistant" */
+    const char *content;
+    size_t n_bytes; /* of `content` */
+} bough_message;
+
+/* Lays out a conversation in the model's chat format, up to where the assistant's reply starts.
+ * Control tokens come from the template alone: a message's content always stays text.
+ * The caller frees `*tokens` with bough_free(). */
+bough_status bough_tokenize_chat(const bough_model *model, const bough_message *messages,
+                                 size_t n_messages, bough_token **tokens, size_t *n_tokens);
+
+/* The bytes that a token stands for, which need not be whole characters. A control token gives its
+ * spelling. They live as long as the model and do not end in a NUL. */
+bough_status bough_token_bytes(const bough_model *model, bough_token token, const char **bytes,
+                               size_t *n_bytes);
+
+/* Whether the token ends generation. False for an id out of range. */
+bool bough_token_is_end(const bough_model *model, bough_token token);
+
+/* ---- Trees ------------------------------------------------------------------------------- */
+
+/* A tree owns one model context, with its cache, and all of the branches in it. */
+typedef struct bough_tree bough_tree;
+
+typedef enum bough_cache_type {
+    BOUGH_CACHE_F16,
+    BOUGH_CACHE_Q8_0,
+    BOUGH_CACHE_Q4_0
+} bough_cache_type;
+
+#define BOUGH_MAX_SEQUENCES 256
+#define BOUGH_MAX_THREADS 512
+
+/* In each count, 0 asks for the default. */
+typedef struct bough_tree_options {
+    size_t size;
+    /* Cache cells, rounded up to a multiple of 256. A decoded token takes one, however many
+     * branches share it. Default: the model's context, but at most 4,096. */
+    int32_t n_cells;
+    /* How many different decoded histories can be live at once, at most BOUGH_MAX_SEQUENCES. A fork
+     * needs its own only from its first decode. Each costs a row of logits up front. Default: 32.
+     */
+    int32_t n_sequences;
+    int32_t n_batch;             /* tokens handed to the engine at a time; default 512 */
+    int32_t n_microbatch;        /* tokens in one forward pass; default 512, at most n_batch */
+    int32_t n_threads;           /* default: the physical cores that this process may use */
+    bough_cache_type cache_type; /* default: F16 */
+    /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
+     * own, or a tier by name: "scalar", "avx2". */
+    const char *kernels;
+    /* Polled all through a decode, on the calling thread; true fails it with BOUGH_EABORTED.
+     * May be NULL. */
+    bool (*should_abort)(void *user);
+    void *abort_user;
+} bough_tree_options;
+
+void bough_tree_options_init(bough_tree_options *options, size_t size);
+
+/* `options` may be NULL. The tree keeps the model alive. */
+bough_status bough_tree_create(bough_model *model, const bough_tree_options *options,
+                               bough_tree **tree);
+void bough_tree_free(bough_tree *tree);
+
+/* The tree's sizes as they came out, and the pressure on them. Exact after any call. */
+typedef struct bough_tree_info {
+    int32_t n_cells;
+    int32_t n_cells_used; /* a shared cell counts once */
+    int32_t n_cells_free;
+    int32_t n_sequences;
+    int32_t n_sequences_used;
+    int32_t n_batch;
+    int32_t n_microbatch;
+    int32_t n_threads;
+    int32_t n_vocab;
+    size_t n_branches;
+    size_t n_resident;   /* branches whose tokens are in the cache */
+    const char *kernels; /* the tier in use, or "off"; a static string */
+} bough_tree_info;
+
+bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size);
+
+/* ---- Branches ---------------------------------------------------------------------------- */
+
+/* A handle of slot and generation. 0 is never valid, and the handle of a branch that has ended
+ * gives BOUGH_ESTALE ever after. */
+typedef uint64_t bough_branch;
+
+/* How a branch picks tokens. The stages run in the order of the fields. */
+typedef struct bough_sampling {
+    size_t size;
+    bool ignore_end;         /* ban the tokens that end generation */
+    int32_t penalty_window;  /* how many of the last accepted tokens are penalised; 64 */
+    float repeat_penalty;    /* divides a positive logit, multiplies a negative one; 1 is off */
+    float frequency_penalty; /* subtracted for each occurrence; 0 */
+    float presence_penalty;  /* subtracted once; 0 */
+    int32_t top_k;           /* 40; 0 is off */
+    float typical_p;         /* 1, which is off */
+    float top_p;             /* 0.95; 1 is off */
+    float min_p;             /* 0.05; 0 is off */
+    float temperature;       /* 0.8; 0 is greedy */
+    bool has_seed;           /* every value of `seed` is a seed, so this says whether it is one */
+    uint64_t seed;
+} bough_sampling;
+
+void bough_sampling_init(bough_sampling *sampling, size_t size);
+
+typedef struct bough_root_options {
+    size_t size;
+    const bough_sampling *sampling; /* NULL: the defaults. Without a seed it gets a fresh one */
+    int32_t start_position;         /* of its first token, over an empty cache; 0 */
+} bough_root_options;
+
+void bough_root_options_init(bough_root_options *options, size_t size);
+
+/* Starts an empty branch with no parent. A tree may have many. `options` may be NULL. */
+bough_status bough_branch_create(bough_tree *tree, const bough_root_options *options,
+                                 bough_branch *root);
+
+enum { BOUGH_FORK_NO_LOGITS = 1 };
+
+/* Starts a child that goes on from the end of `parent`. It shares the parent's cells, tokens and
+ * logits, and inherits its settings, place in the random stream, penalty history, metrics and
+ * pending tokens, so it picks what the parent would until it is reseeded. The cost is small and
+ * does not depend on the parent's length or the vocabulary. */
+bough_status bough_branch_fork(bough_tree *tree, bough_branch parent, unsigned flags,
+                               bough_branch *child);
+
+/* Makes `n` forks that diverge: child i is reseeded with bough_seed_derive(the parent's seed, i).
+ * Reseed the parent between two such calls that should not repeat each other. */
+bough_status bough_branch_fork_many(bough_tree *tree, bough_branch parent, unsigned flags, size_t n,
+                                    bough_branch *children);
+
+/* Ends a leaf and frees the cells that it alone held; BOUGH_ECHILDREN if it is no leaf.
+ * Handle 0 is ignored, here and in the next. */
+bough_status bough_branch_prune(bough_tree *tree, bough_branch branch);
+
+/* Ends a branch and everything below it. */
+bough_status bough_branch_prune_subtree(bough_tree *tree, bough_branch branch);
+
+/* Ends every other branch of the tree, and makes this one a root. */
+bough_status bough_branch_keep_only(bough_tree *tree, bough_branch winner);
+
+/* `parent` takes over the whole state of its direct, childless `child` with no decode, and the
+ * child's handle ends. BOUGH_EDIVERGED if the parent decoded or accepted since the fork. */
+bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bough_branch child);
+
+typedef struct bough_branch_info {
+    bough_branch parent; /* 0 for a root */
+    size_t n_children;
+    size_t n_tokens;   /* from the root's first, the pending ones included */
+    size_t n_pending;  /* accepted and not yet decoded; they are the last of its tokens */
+    int32_t position;  /* where the next decoded token goes */
+    int32_t fork_head; /* the parent's position at the fork; 0 for a root */
+    bool has_logits;
+    bool resident; /* its tokens are in the cache */
+    bool poisoned; /* see bough_branch_replay() */
+} bough_branch_info;
+
+bough_status bough_branch_get_info(const bough_tree *tree, bough_branch branch,
+                                   bough_branch_info *info, size_t size);
+
+/* The next three lend an array that is valid until the next call on the tree has returned, so it
+ * may be passed to that call. */
+
+/* The children, oldest first. */
+bough_status bough_branch_children(bough_tree *tree, bough_branch branch,
+                                   const bough_branch **children, size_t *n_children);
+
+/* The tokens from index `first` on, pending ones included. Takes time for those alone. */
+bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t first,
+                                 const bough_token **tokens, size_t *n_tokens);
+
+/* A place in a branch's text. {n, 0} is the start of token n. */
+typedef struct bough_text_cursor {
+    size_t token;
+    size_t byte;
+} bough_text_cursor;
+
+enum {
+    BOUGH_TEXT_FINAL = 1,  /* no more will come: an unfinished character becomes U+FFFD */
+    BOUGH_TEXT_CONTROL = 2 /* spell out control tokens, which otherwise give no text */
+};
+
+/* The text from `cursor` on, as whole characters and ending in a NUL; moves the cursor past it.
+ * A character that is not complete yet is left for the next call, so calling after each step
+ * streams the branch. Bytes that can't become a character give U+FFFD. A NULL cursor reads it all.
+ */
+bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
+                               unsigned flags, const char **text, size_t *n_bytes);
+
+/* ---- Decoding ---------------------------------------------------------------------------- */
+
+/* Decoding puts tokens in the cache and gives the branch the logits for what follows. It never
+ * accepts: prefilled tokens enter neither penalties nor metrics. If a branch has pending tokens,
+ * what is decoded must start with them (or be the first few of them), else BOUGH_EPENDING.
+ *
+ * A decode is atomic. After a failure (BOUGH_EFULL, BOUGH_ESEQUENCES, BOUGH_ECONTEXT,
+ * BOUGH_EABORTED, BOUGH_EENGINE, ...) every branch is as before the call, except that one whose
+ * memory can't be taken back (recurrent, or slid past its window) is marked poisoned.
+ *
+ * In the batched calls, handle 0 and empty runs are skipped. Any other branch may appear once. */
+
+enum { BOUGH_DECODE_NO_LOGITS = 1 /* compute none, and clear the old ones */ };
+
+/* Any number of tokens, in chunks of the batch size. */
+bough_status bough_branch_prefill(bough_tree *tree, bough_branch branch, const bough_token *tokens,
+                                  size_t n_tokens, unsigned flags);
+
+/* One token. */
+bough_status bough_branch_step(bough_tree *tree, bough_branch branch, bough_token token);
+
+/* tokens[i] for branches[i], all in one forward pass. */
+bough_status bough_tree_decode_each(bough_tree *tree, const bough_branch *branches,
+                                    const bough_token *tokens, size_t n);
+
+typedef struct bough_run {
+    bough_branch branch;
+    const bough_token *tokens;
+    size_t n_tokens;
+    unsigned flags; /* BOUGH_DECODE_* */
+    /* NULL, or room for n_tokens: the log-probability of each token, under the raw logits before
+     * it. The first comes from the branch's logits, and is NaN if it had none and the token was not
+     * scored when it was accepted. Undefined after a failure. */
+    float *logprobs;
+} bough_run;
+
+/* A run of any length for each branch, packed into as few passes as fit. */
+bough_status bough_tree_decode(bough_tree *tree, const bough_run *runs, size_t n_runs);
+
+/* Decodes the pending tokens of these branches together. Those with none are skipped. */
+bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, size_t n);
+
+/* Rebuilds a branch's cells and logits from its tokens, which cures a poisoned one. The new cells
+ * are its own, shared with no relative. */
+bough_status bough_branch_replay(bough_tree *tree, bough_branch branch);
+
+/* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree. */
+bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const float **logits);
+
+/* Lets go of the branch's logits, to save their memory. */
+bough_status bough_branch_drop_logits(bough_tree *tree, bough_branch branch);
+
+/* Takes the logits that the engine's last pass computed for this branch, with no decode.
+ * BOUGH_ENOLOGITS if that pass was for other branches, or this one has moved on since. */
+bough_status bough_branch_capture_logits(bough_tree *tree, bough_branch branch);
+
+/* ---- Sampling ---------------------------------------------------------------------------- */
+
+/* Picks a token and changes nothing, so asking twice gives the same one. The draw depends on the
+ * logits, the settings, the seed and the number of accepts since seeding, and on nothing else. */
+bough_status bough_branch_sample(bough_tree *tree, bough_branch branch, bough_token *token);
+
+/* Commits to a token, sampled or not: it advances the random stream, enters the penalty history
+ * and is pending until decoded. It is scored against the branch's logits, which it uses up;
+ * accepted without logits, it is left out of the metrics. A token that the settings ban is
+ * refused with BOUGH_ENOTOKEN. */
+bough_status bough_branch_accept(bough_tree *tree, bough_branch branch, bough_token token);
+
+/* One step of generation for many branches: decodes what they have pending in one pass, then
+ * samples and accepts a token for each. That token is left pending, so K tokens cost K - 1 passes
+ * and an end token costs none. Retire a finished branch by setting its handle to 0.
+ *
+ * tokens[i] is BOUGH_NO_TOKEN for handle 0, and for a branch that had no token to pick. The others
+ * go on in that case, and the call returns BOUGH_ENOTOKEN. Any other failure changes nothing. */
+bough_status bough_tree_generate(bough_tree *tree, const bough_branch *branches, size_t n,
+                                 bough_token *tokens);
+
+/* Reads the settings, with the seed in use. */
+bough_status bough_branch_get_sampling(const bough_tree *tree, bough_branch branch,
+                                       bough_sampling *sampling, size_t size);
+
+/* Changes the settings, which may be done at every token. The place in the random stream and the
+ * penalty history are kept, and so is the seed unless `has_seed` is set. */
+bough_status bough_branch_set_sampling(bough_tree *tree, bough_branch branch,
+                                       const bough_sampling *sampling);
+
+/* Restarts the random stream from `seed`. */
+bough_status bough_branch_reseed(bough_tree *tree, bough_branch branch, uint64_t seed);
+
+/* The seed for the index-th of several branches: a hash of both numbers. */
+uint64_t bough_seed_derive(uint64_t seed, uint64_t index);
+
+/* Over the tokens that the branch and its ancestors accepted with logits at hand. "Filtered" is the
+ * distribution that the token was drawn from: after penalties, filters and temperature. */
+typedef struct bough_metrics {
+    size_t n_scored;
+    double logprob;             /* the sum under the raw logits */
+    double perplexity;          /* under the raw logits; infinite before any token */
+    double filtered_perplexity; /* infinite also after a token that the filters had cut */
+    double last_logprob;        /* the last token's, under the raw logits; 0 before any */
+    double last_probability;    /* the last token's, filtered; 0 before any */
+} bough_metrics;
+
+bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branch,
+                                      bough_metrics *metrics, size_t size);
+
+/* The entropy of the next token, and minus the log-probability of one, under the raw logits. */
+bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy);
+bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
+                                    double *surprisal);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,27 @@
+#include "base/utf8.h"
+
+enum utf8_kind utf8_next(const char *text, size_t n_bytes, size_t *length)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    unsigned lead = bytes[0];
+    *length = 1;
+    if (lead < 0x80) return UTF8_WHOLE;
+    if (lead < 0xC2 || lead > 0xF4) return UTF8_INVALID;
+
+    /* The second byte's range shuts out overlong forms, surrogates and all past U+10FFFF. */
+    size_t needed = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+    unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+    unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+    for (; *length < needed; ++*length, low = 0x80, high = 0xBF) {
+        if (*length == n_bytes) return UTF8_UNFINISHED;
+        if (bytes[*length] < low || bytes[*length] > high) return UTF8_INVALID;
+    }
+    return UTF8_WHOLE;
+}
+
+size_t utf8_valid_prefix(const char *text, size_t n_bytes)
+{
+    size_t at = 0, length;
+    while (at < n_bytes && utf8_next(text + at, n_bytes - at, &length) == UTF8_WHOLE) at += length;
+    return at;
+}

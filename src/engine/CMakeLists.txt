@@ -1,0 +1,6 @@
+target_sources(bough PRIVATE
+  runtime.c
+
+  swap.c
+)
+target_link_libraries(bough PRIVATE llama)

@@ -1,0 +1,25 @@
+/* Puts bough's kernels in place of llama.cpp's, node by node, as a graph is about to run. */
+#ifndef BOUGH_ENGINE_SWAP_H
+#define BOUGH_ENGINE_SWAP_H
+
+#include "bough.h"
+
+struct ggml_tensor;
+struct kernels;
+struct swap;
+
+/* `name` is bough_tree_options.kernels. `*swap` is NULL where llama.cpp's kernels stay: for "off",
+ * for "auto" on a CPU that we have no SIMD tier for, and when the start-up check fails. */
+bough_status swap_create(const char *name, int n_threads, struct swap **swap);
+void swap_free(struct swap *swap);
+
+/* The tier in use. For NULL, the best one for this CPU, which the sampler still wants. */
+const struct kernels *swap_kernels(const struct swap *swap);
+
+/* Call before each llama_decode(). Accepts NULL. */
+void swap_begin_decode(struct swap *swap);
+
+/* The context's cb_eval, with the swap as its user data. */
+bool swap_node(struct ggml_tensor *node, bool ask, void *user);
+
+#endif

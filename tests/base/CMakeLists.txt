@@ -1,0 +1,1 @@
+bough_c_test(base test_base.c)

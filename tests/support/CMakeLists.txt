@@ -1,0 +1,7 @@
+add_library(test_support STATIC
+  test.c
+)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(test_support PUBLIC TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
+target_link_libraries(test_support PUBLIC bough llama PkgConfig::cmocka PkgConfig::jansson
+                      Threads::Threads m)
