@@ -1,0 +1,9 @@
+add_executable(bough_cli
+  main.c
+  flags.c
+  model.c
+  program.c
+)
+set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(bough_cli PRIVATE bough PkgConfig::jansson PkgConfig::pcre2 m)

@@ -1,4 +1,6 @@
 target_sources(bough PRIVATE
+  model.c
+  vocab.c
   runtime.c
 
   swap.c

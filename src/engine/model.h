@@ -24,6 +24,7 @@ struct bough_model {
     bool vocab_only;
     int32_t n_context;
     struct token_table tokens;
+    struct vocab *vocab; /* NULL for a model without a tokeniser */
     char architecture[64];
 };
 

@@ -1,0 +1,10 @@
+/* The commands. Each gets its own name as argv[0], and returns the exit code. */
+#ifndef BOUGH_CLI_COMMANDS_H
+#define BOUGH_CLI_COMMANDS_H
+
+int command_run(int argc, char **argv);
+int command_tokenize(int argc, char **argv);
+int command_pull(int argc, char **argv);
+int command_bench(int argc, char **argv);
+
+#endif

@@ -1,0 +1,188 @@
+#include "flags.h"
+
+#include "program.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <getopt.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FLAGS = 96, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
+
+static const struct flag help_flag = {'h', "help", NULL, "show this help", .kind = FLAG_SWITCH};
+
+/* The tables in getopt_long's terms. Given by its long name, flag i has FIRST_LONG_CODE + i. */
+struct parser {
+    size_t n_flags;
+    const struct flag *flags[MAX_FLAGS];
+    void *fields[MAX_FLAGS];
+    struct option options[MAX_FLAGS + 1];
+    char letters[2 * MAX_FLAGS + 2];
+};
+
+/* ---- Values ------------------------------------------------------------------------------ */
+
+/* The strto* functions also take leading spaces, hexadecimal, "nan" and "inf". The program never
+ * sets LC_NUMERIC, so the decimal mark is a point everywhere. */
+static bool consists_of(const char *text, const char *characters)
+{
+    return *text && text[strspn(text, characters)] == '\0';
+}
+
+static bool read_number(const struct flag *flag, const char *text, double *number)
+{
+    if (!consists_of(text, flag->kind == FLAG_INT ? "+-0123456789" : "+-0123456789.eE"))
+        return false;
+    char *end;
+    *number = strtod(text, &end);
+    return *end == '\0' && *number >= flag->min && *number <= flag->max;
+}
+
+static int set_int(const struct flag *flag, const char *name, const char *text, int32_t *field)
+{
+    double number;
+    if (!read_number(flag, text, &number))
+        return fail("%s takes a whole number from %.0f to %.0f, not '%s'", name, flag->min,
+                    flag->max, text);
+    *field = (int32_t)number;
+    return EXIT_OK;
+}
+
+static int set_float(const struct flag *flag, const char *name, const char *text, float *field)
+{
+    double number;
+    if (!read_number(flag, text, &number))
+        return fail("%s takes a number from %g to %g, not '%s'", name, flag->min, flag->max, text);
+    *field = (float)number;
+    return EXIT_OK;
+}
+
+static int set_seed(const char *name, const char *text, struct seed_flag *field)
+{
+    errno = 0;
+    *field = (struct seed_flag){true, strtoull(text, NULL, 10)};
+    if (consists_of(text, "0123456789") && errno == 0) return EXIT_OK;
+    return fail("%s takes a whole number from 0 to %" PRIu64 ", not '%s'", name, UINT64_MAX, text);
+}
+
+static int set_choice(const struct flag *flag, const char *name, const char *text, void *field)
+{
+    const char *word = flag->value;
+    for (int index = 0; *word; index++) {
+        size_t length = strcspn(word, "|");
+        if (length == strlen(text) && memcmp(word, text, length) == 0) {
+            memcpy(field, &index, sizeof index);
+            return EXIT_OK;
+        }
+        word += length + (word[length] == '|');
+    }
+    return fail("%s takes one of %s, not '%s'", name, flag->value, text);
+}
+
+/* `name` is the flag as it was typed. */
+static int set_value(const struct flag *flag, const char *name, const char *text, void *field)
+{
+    switch (flag->kind) {
+    case FLAG_INT: return set_int(flag, name, text, field);
+    case FLAG_FLOAT: return set_float(flag, name, text, field);
+    case FLAG_SEED: return set_seed(name, text, field);
+    case FLAG_CHOICE: return set_choice(flag, name, text, field);
+    case FLAG_TEXT:
+        if (!*text) return fail("%s takes %s, not ''", name, flag->value);
+        *(const char **)field = text;
+        return EXIT_OK;
+    default: *(bool *)field = true; return EXIT_OK;
+    }
+}
+
+/* ---- Help -------------------------------------------------------------------------------- */
+
+static void print_flag(const struct flag *flag)
+{
+    int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
+    width += printf("--%s", flag->name);
+    if (flag->value) width += printf(" %s", flag->value);
+    if (width + 2 > HELP_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
+}
+
+static void print_help(const struct usage *usage)
+{
+    printf("Usage: bough %s [flags] %s\n\n%s\n", usage->command, usage->synopsis, usage->about);
+    for (size_t i = 0; i < usage->n_groups; i++) {
+        const struct flag_group *group = &usage->groups[i];
+        if (group->title) printf("\n%s:\n", group->title);
+        for (const struct flag *flag = group->flags; flag->kind; flag++) print_flag(flag);
+    }
+    putchar('\n');
+    print_flag(&help_flag);
+}
+
+/* ---- Parsing ----------------------------------------------------------------------------- */
+
+static void add_flag(struct parser *parser, const struct flag *flag, void *field)
+{
+    assert(parser->n_flags < MAX_FLAGS);
+    size_t i = parser->n_flags++;
+    parser->flags[i] = flag;
+    parser->fields[i] = field;
+    parser->options[i] = (struct option){flag->name, flag->value ? required_argument : no_argument,
+                                         NULL, FIRST_LONG_CODE + (int)i};
+    if (!flag->letter) return;
+    char *end = strchr(parser->letters, '\0');
+    end[0] = flag->letter;
+    if (flag->value) end[1] = ':';
+}
+
+/* The index of the flag that getopt_long calls `code`, or n_flags, and its name as typed. */
+static size_t find_flag(const struct parser *parser, int code, char *name, size_t name_size)
+{
+    if (code >= FIRST_LONG_CODE) {
+        snprintf(name, name_size, "--%s", parser->flags[code - FIRST_LONG_CODE]->name);
+        return (size_t)code - FIRST_LONG_CODE;
+    }
+    snprintf(name, name_size, "-%c", code > ' ' && code < 0x7F ? code : '?');
+    size_t i = 0;
+    while (i < parser->n_flags && (code == 0 || parser->flags[i]->letter != code)) i++;
+    return i;
+}
+
+/* Acts on one result of getopt_long. `word` is the last argument that it has used up. */
+static int take_flag(const struct parser *parser, const struct usage *usage, int code,
+                     const char *word)
+{
+    char name[64];
+    size_t i = find_flag(parser, code == '?' || code == ':' ? optopt : code, name, sizeof name);
+    if (i == parser->n_flags)
+        return fail("%s has no flag %s; see 'bough %s --help'", usage->command,
+                    optopt ? name : word, usage->command);
+    const struct flag *flag = parser->flags[i];
+    if (code == ':') return fail("%s needs a value: %s", name, flag->value);
+    if (code == '?') return fail("%s takes no value, but got '%s'", name, word);
+    if (flag != &help_flag) return set_value(flag, name, optarg, parser->fields[i]);
+    print_help(usage);
+    exit(program_finish(EXIT_OK));
+}
+
+int flags_parse(const struct usage *usage, int argc, char **argv)
+{
+    struct parser parser = {.letters = ":"}; /* the colon keeps getopt_long quiet */
+    add_flag(&parser, &help_flag, NULL);
+    for (size_t i = 0; i < usage->n_groups; i++)
+        for (const struct flag *flag = usage->groups[i].flags; flag->kind; flag++)
+            add_flag(&parser, flag, (char *)usage->groups[i].values + flag->offset);
+
+    int code;
+    while ((code = getopt_long(argc, argv, parser.letters, parser.options, NULL)) != -1)
+        if (take_flag(&parser, usage, code, argv[optind - 1]) != EXIT_OK) exit(EXIT_BAD_INPUT);
+    if (argc - optind > usage->max_operands)
+        exit(fail("one argument too many: '%s' (quote text that has spaces); usage: bough %s %s",
+                  argv[optind + usage->max_operands], usage->command, usage->synopsis));
+    return optind;
+}

@@ -1,0 +1,53 @@
+/* Flags are described once, in tables, from which they are parsed and --help is printed. */
+#ifndef BOUGH_CLI_FLAGS_H
+#define BOUGH_CLI_FLAGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum flag_kind {
+    FLAG_END,    /* ends a table: {0} */
+    FLAG_SWITCH, /* bool */
+    FLAG_TEXT,   /* const char *, never empty */
+    FLAG_INT,    /* int32_t from `min` to `max` */
+    FLAG_FLOAT,  /* float from `min` to `max` */
+    FLAG_SEED,   /* struct seed_flag */
+    FLAG_CHOICE  /* an enum: the index of the word in `value`, which reads "all|vote|logprob" */
+};
+
+struct seed_flag {
+    bool given;
+    uint64_t value;
+};
+
+struct flag {
+    char letter;       /* or 0 */
+    const char *name;  /* without the dashes */
+    const char *value; /* what --help calls its value; NULL for a switch */
+    const char *help;
+    enum flag_kind kind;
+    size_t offset; /* of its field in the group's struct; named in a table, as `.offset =` */
+    double min, max;
+};
+
+struct flag_group {
+    const char *title; /* NULL goes on under the last one */
+    const struct flag *flags;
+    void *values; /* a struct that holds the defaults, and gets the values */
+};
+
+struct usage {
+    const char *command;  /* "run" */
+    const char *synopsis; /* "-m MODEL [PROMPT]" */
+    const char *about;    /* a paragraph, with its line breaks */
+    const struct flag_group *groups;
+    size_t n_groups;
+    int max_operands;
+};
+
+/* Parses argv[1...], and returns the index of the first operand; they are moved to the end.
+ * Exits after --help, and with a message after a mistake, so call it before allocating. */
+int flags_parse(const struct usage *usage, int argc, char **argv);
+
+#endif

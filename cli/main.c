@@ -1,0 +1,52 @@
+#include "commands.h"
+#include "program.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {0},
+};
+
+static void print_help(FILE *stream)
+{
+    fputs("Usage: bough COMMAND [flags]\n\n"
+          "Branching LLM inference: read a prompt once, and decode many branches together.\n\n"
+          "Commands:\n",
+          stream);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(stream, "  %-11s%s\n", command->name, command->summary);
+    fputs("\n"
+          "  --help     show this help; 'bough COMMAND --help' shows a command's flags\n"
+          "  --version  show the version\n",
+          stream);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc == 0) {
+        print_help(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (strcmp(argv[0], command->name) == 0) return command->run(argc, argv);
+
+    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
+        print_help(stdout);
+    else if (strcmp(argv[0], "--version") == 0)
+        printf("bough %s\n", bough_version());
+    else
+        return fail("unknown %s '%s'; see 'bough --help'", argv[0][0] == '-' ? "flag" : "command",
+                    argv[0]);
+    return EXIT_OK;
+}
+
+int main(int argc, char **argv)
+{
+    program_start();
+    return program_finish(dispatch(argc - 1, argv + 1));
+}

@@ -1,0 +1,67 @@
+#include "model.h"
+
+#include "program.h"
+
+#include <stdio.h>
+
+#define CHOICE(field) .offset = offsetof(struct model_choice, field)
+#define TREE(field) .offset = offsetof(bough_tree_options, field)
+
+enum { MAX_CELLS = 1 << 24, MAX_BATCH = 1 << 20, MAX_LAYERS = 1 << 20 };
+
+const struct flag model_flags[] = {
+    {'m', "model", "MODEL", "a GGUF file, a safetensors folder or owner/repo[:quant]", FLAG_TEXT,
+     CHOICE(name)},
+    {'v', "verbose", NULL, "show the log of bough and llama.cpp", FLAG_SWITCH, CHOICE(verbose)},
+    {0},
+};
+
+const struct flag gpu_flags[] = {
+    {0, "gpu-layers", "N", "layers to put on a GPU, if there is one (-1: all)", FLAG_INT,
+     CHOICE(options.gpu_layers), -1, MAX_LAYERS},
+    {0},
+};
+
+const struct flag tree_flags[] = {
+    {'t', "threads", "N", "CPU threads (one for each physical core)", FLAG_INT, TREE(n_threads), 1,
+     BOUGH_MAX_THREADS},
+    {'c', "cells", "N", "cache cells, shared by all branches (to fit the job)", FLAG_INT,
+     TREE(n_cells), 1, MAX_CELLS},
+    {0, "sequences", "N", "engine sequences (to fit the job)", FLAG_INT, TREE(n_sequences), 1,
+     BOUGH_MAX_SEQUENCES},
+    {0, "batch", "N", "tokens handed to the engine at a time (512)", FLAG_INT, TREE(n_batch), 1,
+     MAX_BATCH},
+    {0, "microbatch", "N", "tokens in one forward pass (512)", FLAG_INT, TREE(n_microbatch), 1,
+     MAX_BATCH},
+    {0, "cache-type", "f16|q8_0|q4_0", "how the cache stores keys and values (f16)", FLAG_CHOICE,
+     TREE(cache_type)},
+    {0, "kernels", "NAME", "auto, off (llama.cpp's own), scalar or avx2 (auto)", FLAG_TEXT,
+     TREE(kernels)},
+    {0},
+};
+
+struct model_choice model_choice_default(void)
+{
+    struct model_choice choice = {0};
+    bough_model_options_init(&choice.options, sizeof choice.options);
+    return choice;
+}
+
+static void print_log(bough_log_level level, const char *line, void *user)
+{
+    (void)user;
+    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
+}
+
+int model_require(const struct model_choice *choice)
+{
+    if (choice->name) return EXIT_OK;
+    return fail("-m MODEL is missing; try -m HuggingFaceTB/SmolLM2-135M-Instruct");
+}
+
+int model_open(const struct model_choice *choice, bough_model **model)
+{
+    if (model_require(choice) != EXIT_OK) return EXIT_BAD_INPUT;
+    if (choice->verbose) bough_set_log(print_log, NULL);
+    return exit_code(bough_model_load(choice->name, &choice->options, model));
+}

@@ -1,0 +1,67 @@
+#include "program.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static struct timespec started;
+static atomic_bool is_deferred, was_interrupted; /* any thread may take the signal */
+
+static void on_interrupt(int signal_number)
+{
+    (void)signal_number;
+    if (!is_deferred) _exit(EXIT_INTERRUPTED);
+    was_interrupted = true;
+}
+
+void program_start(void)
+{
+    clock_gettime(CLOCK_MONOTONIC, &started);
+    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
+              NULL);
+    /* A closed pipe or a file size limit is then a failed write, which gets reported. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+int program_finish(int code)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout)) return code;
+    return fail("cannot write to stdout: %s", strerror(errno));
+}
+
+void notice(const char *format, ...)
+{
+    char message[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    for (char *c = message; *c; c++)
+        if ((unsigned char)*c < ' ' || *c == '\x7F') *c = '?';
+    fprintf(stderr, "bough: %s\n", message);
+}
+
+void interrupt_defer(bool defer)
+{
+    is_deferred = defer;
+}
+
+bool interrupted(void *unused)
+{
+    (void)unused;
+    return was_interrupted;
+}
+
+double elapsed_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)(now.tv_sec - started.tv_sec) * 1e3 +
+           (double)(now.tv_nsec - started.tv_nsec) / 1e6;
+}

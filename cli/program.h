@@ -1,0 +1,40 @@
+/* What every command shares: exit codes, error reports, Ctrl-C and the clock. */
+#ifndef BOUGH_CLI_PROGRAM_H
+#define BOUGH_CLI_PROGRAM_H
+
+#include "bough.h"
+
+#define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
+
+enum { EXIT_OK = 0, EXIT_NO_MATCH = 1, EXIT_BAD_INPUT = 2, EXIT_INTERRUPTED = 130 };
+
+/* Starts the clock and sets up signals. */
+void program_start(void);
+
+/* Flushes stdout, and returns `code` unless something that was written there got lost. */
+int program_finish(int code);
+
+/* Prints "bough: " and the message on a line of stderr, with control characters made harmless. */
+__attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
+
+/* `return fail("...", ...)`: a notice, and EXIT_BAD_INPUT. */
+#define fail(...) (notice(__VA_ARGS__), EXIT_BAD_INPUT)
+
+/* The exit code for a library call's status. A failure is reported with bough_last_error(). */
+static inline int exit_code(bough_status status)
+{
+    if (status == BOUGH_OK) return EXIT_OK;
+    return status == BOUGH_EABORTED ? EXIT_INTERRUPTED : fail("%s", bough_last_error());
+}
+
+/* Ctrl-C exits at once with EXIT_INTERRUPTED. While it is deferred, which is for work that has
+ * something to print or tidy, it only makes interrupted() true. */
+void interrupt_defer(bool defer);
+
+/* Fits bough_tree_options.should_abort; the argument is not used. */
+bool interrupted(void *unused);
+
+/* Milliseconds since program_start(). */
+double elapsed_ms(void);
+
+#endif

@@ -1,0 +1,168 @@
+#include "engine/model.h"
+
+#include "base/alloc.h"
+#include "base/sized.h"
+#include "engine/runtime.h"
+#include "engine/vocab.h"
+
+#include <errno.h>
+#include <gguf.h>
+#include <llama.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+void bough_model_options_init(bough_model_options *options, size_t size)
+{
+    const bough_model_options defaults = {.gpu_layers = -1};
+    sized_init(options, size, &defaults, sizeof defaults);
+}
+
+static bough_status cannot_read(const char *path)
+{
+    bough_status status = errno == ENOENT ? BOUGH_ENOTFOUND : BOUGH_EIO;
+    return FAIL(status, "cannot read %s: %s", path, strerror(errno));
+}
+
+/* Finds what can be told without parsing. The type comes first, since opening a FIFO blocks. */
+static bough_status check_file(const char *path, size_t *n_bytes)
+{
+    struct stat info;
+    if (stat(path, &info) != 0) return cannot_read(path);
+    if (S_ISDIR(info.st_mode)) return FAIL(BOUGH_EFORMAT, "%s is a folder, not a GGUF file", path);
+    if (!S_ISREG(info.st_mode)) return FAIL(BOUGH_EFORMAT, "%s is not a regular file", path);
+
+    FILE *file = fopen(path, "rbe");
+    if (!file) return cannot_read(path);
+    char magic[sizeof GGUF_MAGIC - 1];
+    size_t n_read = fread(magic, 1, sizeof magic, file);
+    bough_status status = ferror(file) ? cannot_read(path) : BOUGH_OK;
+    fclose(file);
+    TRY(status);
+
+    if (n_read == 0) return FAIL(BOUGH_EFORMAT, "%s is empty", path);
+    if (memcmp(magic, GGUF_MAGIC, n_read) != 0)
+        return FAIL(BOUGH_EFORMAT, "%s is not a GGUF file", path);
+    *n_bytes = (size_t)info.st_size;
+    return BOUGH_OK;
+}
+
+/* Says why llama.cpp refused a file. The header is parsed a second time only here, where the time
+ * does not count. */
+static bough_status explain_refusal(const char *path, size_t n_bytes)
+{
+    struct gguf_context *gguf =
+        gguf_init_from_file(path, (struct gguf_init_params){.no_alloc = true});
+    if (!gguf)
+        return FAIL(BOUGH_EFORMAT, "%s is cut short or damaged in its header (%s)", path,
+                    engine_error());
+
+    size_t n_needed = 0;
+    int64_t last = gguf_get_n_tensors(gguf) - 1; /* the parser insists that they are in order */
+    if (last >= 0)
+        n_needed = gguf_get_data_offset(gguf) + gguf_get_tensor_offset(gguf, last) +
+                   gguf_get_tensor_size(gguf, last);
+    gguf_free(gguf);
+
+    if (n_bytes < n_needed)
+        return FAIL(BOUGH_EFORMAT, "%s is cut short: it has %zu bytes, and its tensors end at %zu",
+                    path, n_bytes, n_needed);
+    if (last < 0) return FAIL(BOUGH_EFORMAT, "%s holds no weights (%s)", path, engine_error());
+    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, engine_error());
+}
+
+/* Without a callback of ours, llama.cpp logs a dot for each percent. */
+static bool keep_loading(float progress, void *user)
+{
+    (void)progress, (void)user;
+    return true;
+}
+
+bough_status bough_model_load(const char *path, const bough_model_options *options,
+                              bough_model **model)
+{
+    REQUIRE(path);
+    REQUIRE(model);
+    bough_model_options chosen;
+    bough_model_options_init(&chosen, sizeof chosen);
+    TRY(sized_read(&chosen, sizeof chosen, options, "bough_model_options"));
+    if (chosen.gpu_layers < -1)
+        return FAIL(BOUGH_EINVAL, "gpu_layers is %d; it must be -1 or more", chosen.gpu_layers);
+    size_t n_bytes = 0;
+    TRY(check_file(path, &n_bytes));
+
+    engine_begin();
+    struct llama_model_params params = llama_model_default_params();
+    params.n_gpu_layers = chosen.gpu_layers;
+    params.vocab_only = chosen.vocab_only;
+    params.use_extra_bufts = false; /* they repack weights; our kernels read the plain layouts */
+    params.progress_callback = keep_loading;
+    struct llama_model *llama = llama_model_load_from_file(path, params);
+    if (!llama) return explain_refusal(path, n_bytes);
+    return model_adopt(llama, chosen.vocab_only, model);
+}
+
+/* A model loaded without its weights has no hyperparameters, but it has the file's keys. */
+static int32_t read_count(const bough_model *model, const char *name)
+{
+    char key[128], value[32];
+    snprintf(key, sizeof key, "%s.%s", model->architecture, name);
+    if (llama_model_meta_val_str(model->llama, key, value, sizeof value) < 0) return 0;
+    return (int32_t)strtol(value, NULL, 10);
+}
+
+bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model **model)
+{
+    bough_model *made = mem_alloc(1, sizeof *made);
+    if (!made) {
+        llama_model_free(llama);
+        return FAIL_NO_MEMORY();
+    }
+    made->llama = llama;
+    atomic_init(&made->n_holders, 1);
+    made->vocab_only = vocab_only;
+    llama_model_meta_val_str(llama, "general.architecture", made->architecture,
+                             sizeof made->architecture);
+    made->n_context =
+        vocab_only ? read_count(made, "context_length") : llama_model_n_ctx_train(llama);
+
+    bough_status status = vocab_read(made);
+    if (status != BOUGH_OK) {
+        bough_model_free(made);
+        return status;
+    }
+    *model = made;
+    return BOUGH_OK;
+}
+
+bough_model *model_retain(bough_model *model)
+{
+    atomic_fetch_add(&model->n_holders, 1);
+    return model;
+}
+
+void bough_model_free(bough_model *model)
+{
+    if (!model || atomic_fetch_sub(&model->n_holders, 1) > 1) return;
+    vocab_release(model);
+    llama_model_free(model->llama);
+    bough_free(model);
+}
+
+bough_status bough_model_get_info(const bough_model *model, bough_model_info *info, size_t size)
+{
+    REQUIRE(model);
+    REQUIRE(info);
+    const bough_model_info ours = {
+        .architecture = model->architecture,
+        .n_vocab = model->tokens.n_tokens,
+        .n_context = model->n_context,
+        .n_layers = model->vocab_only ? read_count(model, "block_count")
+                                      : llama_model_n_layer(model->llama),
+        .n_parameters = llama_model_n_params(model->llama),
+        .has_chat_template = llama_model_chat_template(model->llama, NULL) != NULL,
+    };
+    sized_write(info, size, &ours, sizeof ours);
+    return BOUGH_OK;
+}
