@@ -1,8 +1,10 @@
 add_executable(bough_cli
   main.c
   flags.c
+  input.c
   model.c
   program.c
+  tokenize.c
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 static struct timespec started;
+static int stdout_error;                         /* the errno of the first failed write */
 static atomic_bool is_deferred, was_interrupted; /* any thread may take the signal */
 
 static void on_interrupt(int signal_number)
@@ -29,10 +30,16 @@ void program_start(void)
     signal(SIGXFSZ, SIG_IGN);
 }
 
+bool stdout_flush(void)
+{
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !stdout_error)
+        stdout_error = errno ? errno : EIO;
+    return !stdout_error;
+}
+
 int program_finish(int code)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout)) return code;
-    return fail("cannot write to stdout: %s", strerror(errno));
+    return stdout_flush() ? code : fail("cannot write to stdout: %s", strerror(stdout_error));
 }
 
 void notice(const char *format, ...)
@@ -42,8 +49,10 @@ void notice(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    for (char *c = message; *c; c++)
+    for (char *c = message; *c; c++) {
+        if (*c == '\xC2' && (c[1] & 0xE0) == 0x80) c[0] = c[1] = '?'; /* U+0080 to U+009F */
         if ((unsigned char)*c < ' ' || *c == '\x7F') *c = '?';
+    }
     fprintf(stderr, "bough: %s\n", message);
 }
 

@@ -11,6 +11,9 @@ enum { EXIT_OK = 0, EXIT_NO_MATCH = 1, EXIT_BAD_INPUT = 2, EXIT_INTERRUPTED = 13
 /* Starts the clock and sets up signals. */
 void program_start(void);
 
+/* Flushes stdout. False if this or any earlier write to it failed. */
+bool stdout_flush(void);
+
 /* Flushes stdout, and returns `code` unless something that was written there got lost. */
 int program_finish(int code);
 

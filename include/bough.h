@@ -159,7 +159,10 @@ enum {
 /* The most bytes of text that one call tokenises. */
 #define BOUGH_MAX_TEXT_BYTES ((size_t)64 << 20)
 
-/* Tokenises `n_bytes` of UTF-8; anything else is refused with the offset of the first bad byte.
+/* Tokenises `n_bytes` of UTF-8; anything else is refused with the offset of the first bad byte, and
+ * so is a character that the vocabulary cannot spell. Bracketed tokens that a model adds, such as
+ * "<tool_call>", count as control tokens here. A text that starts with BOS gets no second one.
+ * A stretch of over 256 KiB with no space in it is tokenised in parts, which loses no text.
  * The caller frees `*tokens` with bough_free(). */
 bough_status bough_tokenize(const bough_model *model, const char *text, size_t n_bytes,
                             unsigned flags, bough_token **tokens, size_t *n_tokens);

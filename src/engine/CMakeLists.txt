@@ -1,6 +1,9 @@
 target_sources(bough PRIVATE
   model.c
+  template.c
   vocab.c
+  vocab_plain.c
+  vocab_text.c
   runtime.c
 
   swap.c

@@ -120,11 +120,16 @@ bool vocab_joins(const struct vocab *vocab, char left, char right)
     return get_bit(vocab->joined, pair_of(left, right));
 }
 
+bool vocab_has_character(const struct vocab *vocab, const char *character, size_t n_bytes)
+{
+    return get_bit(vocab->characters, code_point_of(character, n_bytes));
+}
+
 bool vocab_spells(const struct vocab *vocab, const char *character, size_t n_bytes)
 {
     for (size_t i = 0; i < n_bytes; i++)
         if (vocab->byte_tokens[(uint8_t)character[i]] == BOUGH_NO_TOKEN)
-            return get_bit(vocab->characters, code_point_of(character, n_bytes));
+            return vocab_has_character(vocab, character, n_bytes);
     return true;
 }
 
@@ -155,15 +160,15 @@ static bough_status index_tokens(const bough_model *model, struct vocab *vocab)
         const char *bytes = bytes_of(&model->tokens, token, &n_bytes);
         if (n_bytes == 0) continue;
         int attr = (int)llama_vocab_get_attr(vocab->llama, token);
-        if (!(attr & ATTR_SPECIAL)) {
-            note_ordinary(vocab, token, bytes, n_bytes);
-        } else if (utf8_valid_prefix(bytes, n_bytes) == n_bytes) {
+        bool is_markup = vocab_is_markup(model, token);
+        if (!is_markup) note_ordinary(vocab, token, bytes, n_bytes);
+        if ((attr & ATTR_SPECIAL) && utf8_valid_prefix(bytes, n_bytes) == n_bytes) {
             TRY(RESERVE(vocab->specials, capacity, n_specials + 1));
             vocab->specials[n_specials++] = (struct special){
                 .spelling = bytes,
                 .n_bytes = n_bytes,
                 .token = token,
-                .is_markup = vocab_is_markup(model, token),
+                .is_markup = is_markup,
                 .always_parsed = !(attr & ATTR_CONTROL),
                 .strips_left = attr & LLAMA_TOKEN_ATTR_LSTRIP,
                 .strips_right = attr & LLAMA_TOKEN_ATTR_RSTRIP,
@@ -181,11 +186,13 @@ bough_status vocab_read(bough_model *model)
 {
     const struct llama_vocab *llama = llama_model_get_vocab(model->llama);
     TRY(read_table(&model->tokens, llama));
-    if (llama_vocab_type(llama) == LLAMA_VOCAB_TYPE_NONE) return BOUGH_OK;
+    enum llama_vocab_type type = llama_vocab_type(llama);
+    if (type == LLAMA_VOCAB_TYPE_NONE) return BOUGH_OK;
 
     model->vocab = mem_alloc(1, sizeof *model->vocab);
     if (!model->vocab) return FAIL_NO_MEMORY();
     model->vocab->llama = llama;
+    model->vocab->merges = type == LLAMA_VOCAB_TYPE_BPE || type == LLAMA_VOCAB_TYPE_SPM;
     return index_tokens(model, model->vocab);
 }
 

@@ -17,6 +17,7 @@ struct special {
 
 struct vocab {
     const struct llama_vocab *llama;
+    bool merges; /* BPE or SentencePiece, which spell a text exactly and have no unknown token */
     struct special *specials;               /* by first byte, and the longest first among those */
     size_t specials_from[257];              /* where those that start with each byte begin */
     bough_token byte_tokens[256];           /* BOUGH_NO_TOKEN for a byte that has none */
@@ -34,10 +35,17 @@ bool vocab_is_markup(const bough_model *model, bough_token token);
 /* Whether a token could span the border between these two bytes. */
 bool vocab_joins(const struct vocab *vocab, char left, char right);
 
-/* Whether there are tokens for this one UTF-8 character, whole or byte by byte. */
+/* Whether one UTF-8 character is a token; and whether it is that, or each of its bytes is. */
+bool vocab_has_character(const struct vocab *vocab, const char *character, size_t n_bytes);
 bool vocab_spells(const struct vocab *vocab, const char *character, size_t n_bytes);
 
 /* The code point of one valid UTF-8 character. */
 uint32_t code_point_of(const char *character, size_t n_bytes);
+
+/* White space as llama.cpp trims and strips it. */
+static inline bool is_ascii_space(char c)
+{
+    return c == ' ' || (c >= '\t' && c <= '\r');
+}
 
 #endif

@@ -1,0 +1,144 @@
+#include "job.h"
+
+#include "program.h"
+
+#include <stdlib.h>
+
+#define JOB(field) .offset = offsetof(struct job, field)
+#define SAMPLING(field) .offset = offsetof(bough_sampling, field)
+
+enum { DEFAULT_MAX_TOKENS = 256 };
+
+const struct flag prompt_flags[] = {
+    {'f', "file", "FILE", "read the prompt from a file", FLAG_TEXT, JOB(file)},
+    {0, "system", "TEXT", "a system message to put before it", FLAG_TEXT, JOB(system)},
+    {0, "raw", NULL, "no chat template; control tokens are read as such", FLAG_SWITCH, JOB(raw)},
+    {0},
+};
+
+const struct flag branch_flags[] = {
+    {'n', "branches", "N", "how many branches to generate (1)", FLAG_INT, JOB(n_branches), 1,
+     BOUGH_MAX_SEQUENCES},
+    {0, "max-tokens", "N", "the most tokens for each (256)", FLAG_INT, JOB(max_tokens), 1,
+     INT32_MAX},
+    {0, "pick", "all|vote|logprob", "all, the commonest answer, or the likeliest (all)",
+     FLAG_CHOICE, JOB(pick)},
+    {0, "answer", "REGEX", "a branch's answer is the last match, or its group", FLAG_TEXT,
+     JOB(answer)},
+    {0, "json", NULL, "print one JSON object", FLAG_SWITCH, JOB(json)},
+    {0},
+};
+
+const struct flag seed_flags[] = {
+    {0, "seed", "N", "the same seed repeats a run (a fresh one)", FLAG_SEED, JOB(seed)},
+    {0},
+};
+
+const struct flag sampling_flags[] = {
+    {0, "temp", "X", "temperature; 0 is greedy (0.8)", FLAG_FLOAT, SAMPLING(temperature), 0, 1e6},
+    {0, "top-k", "N", "keep the N likeliest tokens; 0 is off (40)", FLAG_INT, SAMPLING(top_k), 0,
+     INT32_MAX},
+    {0, "typical-p", "X", "keep this much of the most typical; 1 is off (1)", FLAG_FLOAT,
+     SAMPLING(typical_p), 0, 1},
+    {0, "top-p", "X", "keep this much of the likeliest; 1 is off (0.95)", FLAG_FLOAT,
+     SAMPLING(top_p), 0, 1},
+    {0, "min-p", "X", "drop what is under X times the best; 0 is off (0.05)", FLAG_FLOAT,
+     SAMPLING(min_p), 0, 1},
+    {0, "repeat-penalty", "X", "scales the logits of recent tokens; 1 is off (1)", FLAG_FLOAT,
+     SAMPLING(repeat_penalty), 0.001, 1000},
+    {0, "frequency-penalty", "X", "subtracted for each recent use of a token (0)", FLAG_FLOAT,
+     SAMPLING(frequency_penalty), -1000, 1000},
+    {0, "presence-penalty", "X", "subtracted once for a recently used token (0)", FLAG_FLOAT,
+     SAMPLING(presence_penalty), -1000, 1000},
+    {0, "penalty-window", "N", "how many generated tokens are recent (64)", FLAG_INT,
+     SAMPLING(penalty_window), 0, INT32_MAX},
+    {0, "ignore-eos", NULL, "ban the tokens that end generation", FLAG_SWITCH,
+     SAMPLING(ignore_end)},
+    {0},
+};
+
+struct job job_default(void)
+{
+    struct job job = {.model = model_choice_default(),
+                      .n_branches = 1,
+                      .max_tokens = DEFAULT_MAX_TOKENS,
+                      .pick = PICK_UNSET};
+    bough_tree_options_init(&job.tree, sizeof job.tree);
+    bough_sampling_init(&job.sampling, sizeof job.sampling);
+    return job;
+}
+
+int job_settle(struct job *job)
+{
+    if (job->prompt && job->file)
+        return fail("both -f %s and a PROMPT were given; choose one", job->file);
+    if (job->system && job->raw) return fail("--system needs the chat template, which --raw omits");
+    if (job->tree.n_sequences && job->tree.n_sequences < job->n_branches)
+        return fail("--sequences %d is too few for -n %d: each branch needs one",
+                    job->tree.n_sequences, job->n_branches);
+
+    if (job->pick == PICK_UNSET) job->pick = job->answer ? PICK_VOTE : PICK_ALL;
+    job->sampling.has_seed = job->seed.given;
+    job->sampling.seed = job->seed.value;
+    return model_require(&job->model);
+}
+
+int job_read_prompt(const struct job *job, struct input *input)
+{
+    int code =
+        job->prompt ? input_copy("the argument", job->prompt, input) : input_read(job->file, input);
+    if (code != EXIT_OK) return code;
+    /* Editors and `echo` end a text with a line break, which is no part of a message. */
+    while (!job->raw && input->n_bytes > 0 && input->text[input->n_bytes - 1] == '\n')
+        input->n_bytes--;
+    if (input->n_bytes == 0) return fail("the prompt, from %s, is empty", input->name);
+    return EXIT_OK;
+}
+
+static int tokenize_chat(const struct job *job, const bough_model *model, const struct input *input,
+                         bough_token **tokens, size_t *n_tokens)
+{
+    /* An empty message can fail only for the template's sake, and only then does --raw help. */
+    bough_token *trial = NULL;
+    size_t n_trial;
+    if (bough_tokenize_chat(model, &(bough_message){"user", "", 0}, 1, &trial, &n_trial) !=
+        BOUGH_OK)
+        return fail("%s: %s; --raw sends the prompt without a template", job->model.name,
+                    bough_last_error());
+    bough_free(trial);
+
+    struct input system = {0};
+    int code = job->system ? input_copy("--system", job->system, &system) : EXIT_OK;
+    const bough_message messages[] = {{"system", system.text, system.n_bytes},
+                                      {"user", input->text, input->n_bytes}};
+    size_t first = job->system ? 0 : 1;
+    if (code == EXIT_OK && bough_tokenize_chat(model, messages + first, LENGTH_OF(messages) - first,
+                                               tokens, n_tokens) != BOUGH_OK)
+        code = fail("the prompt, from %s: %s", input->name, bough_last_error());
+    free(system.text);
+    return code;
+}
+
+int job_tokenize(const struct job *job, const bough_model *model, const struct input *input,
+                 bough_token **tokens, size_t *n_tokens)
+{
+    if (!job->raw) {
+        int code = tokenize_chat(job, model, input, tokens, n_tokens);
+        if (code != EXIT_OK) return code;
+    } else if (bough_tokenize(model, input->text, input->n_bytes,
+                              BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS, tokens,
+                              n_tokens) != BOUGH_OK) {
+        return fail("the prompt, from %s: %s", input->name, bough_last_error());
+    }
+
+    bough_model_info info;
+    bough_model_get_info(model, &info, sizeof info);
+    if (*n_tokens == 0) return fail("the prompt, from %s, gives no tokens", input->name);
+    if (*n_tokens > (size_t)info.n_context)
+        return fail("the prompt has %zu tokens, but the model's context is %d", *n_tokens,
+                    info.n_context);
+    if (job->tree.n_cells && *n_tokens > (size_t)job->tree.n_cells)
+        return fail("the prompt has %zu tokens, but -c gives the cache %d cells", *n_tokens,
+                    job->tree.n_cells);
+    return EXIT_OK;
+}

@@ -1,0 +1,48 @@
+/* What generation has produced so far. The live view, picking and the report all read this. */
+#ifndef BOUGH_CLI_OUTCOME_H
+#define BOUGH_CLI_OUTCOME_H
+
+#include "bough.h"
+
+#include <math.h>
+
+struct reply {
+    char *text; /* whole characters of UTF-8, perhaps with NULs among them */
+    size_t n_bytes, text_capacity;
+    bough_token *tokens; /* without the end token */
+    size_t n_tokens;
+    double logprob; /* of `tokens`, under the raw logits */
+    bool stopped;   /* by an end token */
+
+    const char *answer; /* set by picking: a part of `text`, or NULL */
+    size_t n_answer_bytes;
+    size_t n_votes; /* how many replies have this answer */
+};
+
+struct outcome {
+    struct reply *replies;
+    size_t n_replies;
+    size_t picked;
+    uint64_t seed;
+    char error[512]; /* why generation failed, if it did */
+
+    size_t n_prompt_tokens;
+    bool prompt_read;
+    size_t n_sampled;        /* tokens, over all branches, end tokens too */
+    size_t n_steps;          /* forward passes after the prompt's */
+    size_t n_cells;          /* the most in use at once */
+    size_t n_cells_unshared; /* what the branches would then have taken apart */
+    const char *kernels;
+    int32_t n_threads;
+
+    /* On the clock of elapsed_ms(). */
+    double loaded_ms, prefilled_ms, generated_ms;
+};
+
+/* The log-probability per token. An empty reply ranks below all others. */
+static inline double reply_mean(const struct reply *reply)
+{
+    return reply->n_tokens ? reply->logprob / (double)reply->n_tokens : -INFINITY;
+}
+
+#endif

@@ -1,0 +1,104 @@
+#include "commands.h"
+#include "generate.h"
+#include "live.h"
+#include "pick.h"
+#include "program.h"
+#include "report.h"
+
+#include <stdlib.h>
+
+static void parse(int argc, char **argv, struct job *job)
+{
+    const struct flag_group groups[] = {
+        {"Model and prompt", model_flags, &job->model},
+        {NULL, prompt_flags, job},
+        {"Branches", branch_flags, job},
+        {"Sampling", seed_flags, job},
+        {NULL, sampling_flags, &job->sampling},
+        {"Engine", tree_flags, &job->tree},
+        {NULL, gpu_flags, &job->model},
+    };
+    const struct usage usage = {
+        "run",
+        "-m MODEL [PROMPT]",
+        "Reads the prompt once, and generates branches from it together. Without PROMPT or\n"
+        "-f, it is read from stdin. Ctrl-C stops and prints what there is. Defaults are in\n"
+        "brackets.",
+        groups,
+        LENGTH_OF(groups),
+        .max_operands = 1,
+    };
+    job->prompt = argv[flags_parse(&usage, argc, argv)];
+}
+
+/* Says why generation ended early. A full cache is a limit like --max-tokens, and no failure. */
+static int explain(bough_status status, const struct outcome *outcome)
+{
+    if (status == BOUGH_OK) return EXIT_OK;
+    if (status == BOUGH_EABORTED) {
+        notice("interrupted");
+        return EXIT_INTERRUPTED;
+    }
+    if (status != BOUGH_EFULL) return fail("%s", outcome->error);
+    notice("the cache is full at %zu cells, so the branches were cut short; raise -c",
+           outcome->n_cells);
+    return EXIT_OK;
+}
+
+static int finish(const struct job *job, struct answer_pattern *pattern, bough_status status,
+                  struct outcome *outcome)
+{
+    if (!outcome->replies) return explain(status, outcome);
+    bool answered = pick(job->pick, pattern, outcome);
+    int code = job->json ? report_json(job, outcome) : EXIT_OK;
+    if (!job->json && outcome->n_replies > 1) report_replies(job, outcome);
+    stdout_flush();
+    if (!job->json) report_speed(outcome);
+
+    if (code == EXIT_OK) code = explain(status, outcome);
+    if (code != EXIT_OK || answered) return code;
+    notice("no branch has a match for --answer '%s'", job->answer);
+    return EXIT_NO_MATCH;
+}
+
+static int run(const struct job *job, struct answer_pattern *pattern, bough_model *model,
+               const struct input *input)
+{
+    bough_token *prompt = NULL;
+    size_t n_prompt_tokens = 0;
+    int code = job_tokenize(job, model, input, &prompt, &n_prompt_tokens);
+    if (code == EXIT_OK) {
+        struct outcome outcome;
+        struct live live = live_start(job);
+        bough_status status =
+            generate(job, model, prompt, n_prompt_tokens, live_update, &live, &outcome);
+        /* Printing can block on a pipe, and then Ctrl-C has to work. But one Ctrl-C can arrive
+         * twice, from the terminal and through a parent, and must not cost the output. */
+        interrupt_defer(interrupted(NULL));
+        live_end(&live, &outcome);
+        code = finish(job, pattern, status, &outcome);
+        outcome_release(&outcome);
+    }
+    bough_free(prompt);
+    return code;
+}
+
+int command_run(int argc, char **argv)
+{
+    struct job job = job_default();
+    parse(argc, argv, &job);
+
+    /* What is quick to check comes before the model, which may have to be downloaded. */
+    struct answer_pattern *pattern = NULL;
+    struct input input = {0};
+    bough_model *model = NULL;
+    int code = job_settle(&job);
+    if (code == EXIT_OK) code = answer_pattern_compile(job.answer, &pattern);
+    if (code == EXIT_OK) code = job_read_prompt(&job, &input);
+    if (code == EXIT_OK) code = model_open(&job.model, &model);
+    if (code == EXIT_OK) code = run(&job, pattern, model, &input);
+    bough_model_free(model);
+    free(input.text);
+    answer_pattern_free(pattern);
+    return code;
+}
