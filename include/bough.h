@@ -198,7 +198,9 @@ typedef enum bough_cache_type {
     BOUGH_CACHE_Q4_0
 } bough_cache_type;
 
+#define BOUGH_MAX_CELLS (1 << 22)
 #define BOUGH_MAX_SEQUENCES 256
+#define BOUGH_MAX_BRANCHES (1 << 24)
 #define BOUGH_MAX_THREADS 512
 
 /* In each count, 0 asks for the default. */
@@ -208,18 +210,17 @@ typedef struct bough_tree_options {
      * branches share it. Default: the model's context, but at most 4,096. */
     int32_t n_cells;
     /* How many different decoded histories can be live at once, at most BOUGH_MAX_SEQUENCES. A fork
-     * needs its own only from its first decode. Each costs a row of logits up front. Default: 32.
-     */
+     * needs its own only from its first decode. Each costs a row of logits. Default: 32. */
     int32_t n_sequences;
-    int32_t n_batch;             /* tokens handed to the engine at a time; default 512 */
-    int32_t n_microbatch;        /* tokens in one forward pass; default 512, at most n_batch */
-    int32_t n_threads;           /* default: the physical cores that this process may use */
+    int32_t n_batch;      /* tokens sent to the engine at a time; default 512, at most n_cells */
+    int32_t n_microbatch; /* tokens in one forward pass; default 512, at most n_batch */
+    int32_t n_threads;    /* default: the physical cores that this process may use */
     bough_cache_type cache_type; /* default: F16 */
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
      * own, or a tier by name: "scalar", "avx2". */
     const char *kernels;
     /* Polled all through a decode, on the calling thread; true fails it with BOUGH_EABORTED.
-     * May be NULL. */
+     * A recurrent or hybrid model polls once a batch. It must not call the tree. May be NULL. */
     bool (*should_abort)(void *user);
     void *abort_user;
 } bough_tree_options;
@@ -363,10 +364,12 @@ bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text
 /* Decoding puts tokens in the cache and gives the branch the logits for what follows. It never
  * accepts: prefilled tokens enter neither penalties nor metrics. If a branch has pending tokens,
  * what is decoded must start with them (or be the first few of them), else BOUGH_EPENDING.
+ * A branch has no logits while any token is pending.
  *
  * A decode is atomic. After a failure (BOUGH_EFULL, BOUGH_ESEQUENCES, BOUGH_ECONTEXT,
  * BOUGH_EABORTED, BOUGH_EENGINE, ...) every branch is as before the call, except that one whose
  * memory can't be taken back (recurrent, or slid past its window) is marked poisoned.
+ * BOUGH_EENGINE on a recurrent or hybrid model can poison branches outside the call too.
  *
  * In the batched calls, handle 0 and empty runs are skipped. Any other branch may appear once. */
 
@@ -400,8 +403,9 @@ bough_status bough_tree_decode(bough_tree *tree, const bough_run *runs, size_t n
 /* Decodes the pending tokens of these branches together. Those with none are skipped. */
 bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, size_t n);
 
-/* Rebuilds a branch's cells and logits from its tokens, which cures a poisoned one. The new cells
- * are its own, shared with no relative. */
+/* Rebuilds a branch's cells and logits from its decoded tokens, which cures a poisoned one. The new
+ * cells are its own, shared with no relative. If there is room for them only in place of its old
+ * ones, those go first, and a failure after that leaves it poisoned. */
 bough_status bough_branch_replay(bough_tree *tree, bough_branch branch);
 
 /* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree. */
@@ -422,8 +426,8 @@ bough_status bough_branch_sample(bough_tree *tree, bough_branch branch, bough_to
 
 /* Commits to a token, sampled or not: it advances the random stream, enters the penalty history
  * and is pending until decoded. It is scored against the branch's logits, which it uses up;
- * accepted without logits, it is left out of the metrics. A token that the settings ban is
- * refused with BOUGH_ENOTOKEN. */
+ * accepted without logits, it is left out of the metrics. A token that the settings ban, or whose
+ * logit is NaN or minus infinity, is refused with BOUGH_ENOTOKEN. */
 bough_status bough_branch_accept(bough_tree *tree, bough_branch branch, bough_token token);
 
 /* One step of generation for many branches: decodes what they have pending in one pass, then

@@ -4,6 +4,8 @@ target_sources(bough PRIVATE
   vocab.c
   vocab_plain.c
   vocab_text.c
+  context.c
+  cores.c
   runtime.c
 
   swap.c

@@ -1,5 +1,6 @@
 add_library(test_support STATIC
   test.c
+  tiny_model.c
 )
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/tests)
 target_compile_definitions(test_support PUBLIC TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")

@@ -1,0 +1,285 @@
+#include "engine/context.h"
+
+#include "base/alloc.h"
+#include "base/util.h"
+#include "engine/cores.h"
+#include "engine/model.h"
+#include "engine/runtime.h"
+#include "engine/swap.h"
+#include "kernels/kernels.h"
+
+#include <llama.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    CELL_MULTIPLE = 256, /* llama.cpp pads its cache to this */
+    DEFAULT_MAX_CELLS = 4096,
+    DEFAULT_SEQUENCES = 32,
+    DEFAULT_BATCH = 512,
+    /* Scoring wants logits after every token. llama.cpp's buffer for them grows and never shrinks,
+     * so a pass gets only enough rows to keep the matmuls efficient. */
+    SCORING_OUTPUTS = 32,
+};
+
+/* What llama_decode() returns. */
+enum { DECODE_OK = 0, DECODE_NO_ROOM = 1, DECODE_ABORTED = 2 };
+
+struct context {
+    struct llama_context *llama;
+    llama_memory_t memory;
+    struct swap *swap;
+    struct llama_batch batch;
+    llama_seq_id sequence_ids[BOUGH_MAX_SEQUENCES]; /* 0, 1, 2, ..., for the batch to point at */
+    uint64_t n_passes;
+    bool (*should_abort)(void *user);
+    void *abort_user;
+    bool recurrent; /* wholly or in some layers */
+    bool lost_all;
+    int32_t window; /* 0 if attention does not slide */
+};
+
+/* ---- Making one -------------------------------------------------------------------------- */
+
+static bough_status not_a_generator(const bough_model *model)
+{
+    return FAIL(BOUGH_EUNSUPPORTED, "a tree needs a causal decoder, and this %s model is not one",
+                model->architecture);
+}
+
+static bough_status check_model(const bough_model *model)
+{
+    if (model->vocab_only)
+        return FAIL(BOUGH_EINVAL, "a tree needs weights, and the model was loaded with vocab_only");
+
+    char key[sizeof model->architecture + 32], causal[8] = "";
+    snprintf(key, sizeof key, "%s.attention.causal", model->architecture);
+    llama_model_meta_val_str(model->llama, key, causal, sizeof causal);
+    if (strcmp(causal, "false") == 0 || llama_model_has_encoder(model->llama) ||
+        llama_model_is_diffusion(model->llama) || model->tokens.n_tokens == 0)
+        return not_a_generator(model);
+    return BOUGH_OK;
+}
+
+static bough_status read_count(const char *name, int32_t given, int32_t fallback, int32_t limit,
+                               int32_t *count)
+{
+    if (given < 0) return FAIL(BOUGH_EINVAL, "%s is %d, and cannot be negative", name, given);
+    if (given > limit)
+        return FAIL(BOUGH_ELIMIT, "%s is %d, and can be at most %d", name, given, limit);
+    *count = given > 0 ? given : MIN(fallback, limit);
+    return BOUGH_OK;
+}
+
+static bough_status read_shape(const bough_model *model, const bough_tree_options *options,
+                               struct context_shape *shape)
+{
+    int32_t n_cells = MIN(MAX(model->n_context, 1), DEFAULT_MAX_CELLS);
+    int32_t n_cores = options->n_threads == 0 ? cores_available() : 1;
+    TRY(read_count("n_cells", options->n_cells, n_cells, BOUGH_MAX_CELLS, &shape->n_cells));
+    TRY(read_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
+                   &shape->n_sequences));
+    TRY(read_count("n_batch", options->n_batch, DEFAULT_BATCH, INT32_MAX, &shape->n_batch));
+    TRY(read_count("n_microbatch", options->n_microbatch, DEFAULT_BATCH, INT32_MAX,
+                   &shape->n_microbatch));
+    TRY(read_count("n_threads", options->n_threads, n_cores, BOUGH_MAX_THREADS, &shape->n_threads));
+
+    shape->n_cells = ROUND_UP(shape->n_cells, CELL_MULTIPLE);
+    shape->n_batch = MIN(shape->n_batch, shape->n_cells);
+    shape->n_microbatch = MIN(shape->n_microbatch, shape->n_batch);
+    shape->n_outputs = MAX(shape->n_sequences, SCORING_OUTPUTS);
+    return BOUGH_OK;
+}
+
+static bough_status read_cache_type(bough_cache_type ours, enum ggml_type *theirs)
+{
+    switch (ours) {
+    case BOUGH_CACHE_F16: *theirs = GGML_TYPE_F16; return BOUGH_OK;
+    case BOUGH_CACHE_Q8_0: *theirs = GGML_TYPE_Q8_0; return BOUGH_OK;
+    case BOUGH_CACHE_Q4_0: *theirs = GGML_TYPE_Q4_0; return BOUGH_OK;
+    }
+    return FAIL(BOUGH_EINVAL, "cache_type is %d, which is no bough_cache_type", (int)ours);
+}
+
+static bough_status make_batch(struct context *context, size_t n_batch)
+{
+    struct llama_batch *batch = &context->batch;
+    batch->token = mem_alloc(n_batch, sizeof *batch->token);
+    batch->pos = mem_alloc(n_batch, sizeof *batch->pos);
+    batch->n_seq_id = mem_alloc(n_batch, sizeof *batch->n_seq_id);
+    batch->seq_id = mem_alloc(n_batch, sizeof *batch->seq_id);
+    batch->logits = mem_alloc(n_batch, sizeof *batch->logits);
+    if (!batch->token || !batch->pos || !batch->n_seq_id || !batch->seq_id || !batch->logits)
+        return FAIL_NO_MEMORY();
+    for (llama_seq_id id = 0; id < BOUGH_MAX_SEQUENCES; id++) context->sequence_ids[id] = id;
+    return BOUGH_OK;
+}
+
+static struct llama_context_params engine_params(const struct context *context,
+                                                 const struct context_shape *shape,
+                                                 enum ggml_type cache_type)
+{
+    struct llama_context_params params = llama_context_default_params();
+    params.n_ctx = (uint32_t)shape->n_cells;
+    params.n_seq_max = (uint32_t)shape->n_sequences;
+    /* It sizes some things by the batch and then fills them with a token for each sequence. */
+    params.n_batch = (uint32_t)MAX(shape->n_batch, shape->n_sequences);
+    params.n_ubatch = (uint32_t)shape->n_microbatch;
+    params.n_threads = params.n_threads_batch = shape->n_threads;
+    params.type_k = params.type_v = cache_type;
+    params.kv_unified = true; /* or a copy of a sequence would not share its cells */
+    params.swa_full = true;   /* so that sliding layers have room whenever the others do */
+    params.no_perf = true;
+
+    /* Our attention kernel replaces the flash node, and a quantised cache has no other. */
+    bool needs_flash = context->swap || cache_type != GGML_TYPE_F16;
+    params.flash_attn_type =
+        needs_flash ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_AUTO;
+    if (context->swap) {
+        params.cb_eval = swap_node;
+        params.cb_eval_user_data = context->swap;
+    }
+
+    /* A recurrent pass moves the states of idle sequences around too, as part of its graph.
+     * Stopping half-way would lose those, so such a model stops only between passes. */
+    if (!context->recurrent) {
+        params.abort_callback = context->should_abort;
+        params.abort_callback_data = context->abort_user;
+    }
+    return params;
+}
+
+static bough_status start(struct context *context, const bough_model *model,
+                          const bough_tree_options *options, struct context_shape *shape)
+{
+    enum ggml_type cache_type;
+    TRY(check_model(model));
+    TRY(read_shape(model, options, shape));
+    TRY(read_cache_type(options->cache_type, &cache_type));
+    TRY(make_batch(context, (size_t)shape->n_batch));
+
+    engine_begin();
+    TRY(swap_create(options->kernels, shape->n_threads, &context->swap));
+    shape->kernels = swap_kernels(context->swap);
+    shape->kernels_name = context->swap ? shape->kernels->name : "off";
+
+    context->should_abort = options->should_abort;
+    context->abort_user = options->abort_user;
+    context->window = llama_model_n_swa(model->llama);
+    context->recurrent =
+        llama_model_is_recurrent(model->llama) || llama_model_is_hybrid(model->llama);
+
+    engine_begin();
+    context->llama = llama_init_from_model(model->llama, engine_params(context, shape, cache_type));
+    if (!context->llama)
+        return FAIL(BOUGH_EENGINE, "cannot make a context of %d %s cells and %d sequences: %s",
+                    shape->n_cells, ggml_type_name(cache_type), shape->n_sequences, engine_error());
+    context->memory = llama_get_memory(context->llama);
+    return context->memory ? BOUGH_OK : not_a_generator(model);
+}
+
+bough_status context_create(const bough_model *model, const bough_tree_options *options,
+                            struct context **context, struct context_shape *shape)
+{
+    struct context *made = mem_alloc(1, sizeof *made);
+    if (!made) return FAIL_NO_MEMORY();
+    bough_status status = start(made, model, options, shape);
+    if (status == BOUGH_OK)
+        *context = made;
+    else
+        context_free(made);
+    return status;
+}
+
+void context_free(struct context *context)
+{
+    if (!context) return;
+    if (context->llama) llama_free(context->llama);
+    swap_free(context->swap);
+    bough_free(context->batch.token);
+    bough_free(context->batch.pos);
+    bough_free(context->batch.n_seq_id);
+    bough_free(context->batch.seq_id);
+    bough_free(context->batch.logits);
+    bough_free(context);
+}
+
+/* ---- Passes ------------------------------------------------------------------------------ */
+
+int32_t context_add(struct context *context, bough_token token, int32_t position, int32_t sequence,
+                    bool wants_logits)
+{
+    struct llama_batch *batch = &context->batch;
+    int32_t index = batch->n_tokens++;
+    batch->token[index] = token;
+    batch->pos[index] = position;
+    batch->n_seq_id[index] = 1;
+    batch->seq_id[index] = &context->sequence_ids[sequence];
+    batch->logits[index] = (int8_t)wants_logits;
+    return index;
+}
+
+static int decode(struct context *context, struct llama_batch batch)
+{
+    if (context->should_abort && context->should_abort(context->abort_user)) return DECODE_ABORTED;
+    context->n_passes++;
+    engine_begin();
+    swap_begin_decode(context->swap);
+    return llama_decode(context->llama, batch);
+}
+
+bough_status context_run(struct context *context)
+{
+    struct llama_batch batch = context->batch;
+    context->batch.n_tokens = 0;
+    int result = decode(context, batch);
+    context->lost_all = context->recurrent && result < 0;
+    switch (result) {
+    case DECODE_OK: return BOUGH_OK;
+    case DECODE_ABORTED: return FAIL(BOUGH_EABORTED, "the decode was stopped by should_abort");
+    case DECODE_NO_ROOM:
+        return FAIL(BOUGH_EFULL, "llama.cpp found no room for %d tokens", batch.n_tokens);
+    default:
+        return FAIL(BOUGH_EENGINE, "llama.cpp failed to decode %d tokens (code %d): %s",
+                    batch.n_tokens, result, engine_error());
+    }
+}
+
+uint64_t context_pass(const struct context *context)
+{
+    return context->n_passes;
+}
+
+const float *context_logits(struct context *context, int32_t index)
+{
+    return llama_get_logits_ith(context->llama, index);
+}
+
+bool context_lost_all(const struct context *context)
+{
+    return context->lost_all;
+}
+
+/* ---- Sequences --------------------------------------------------------------------------- */
+
+void context_copy(struct context *context, int32_t from, int32_t to)
+{
+    llama_memory_seq_cp(context->memory, from, to, -1, -1);
+}
+
+void context_clear(struct context *context, int32_t sequence)
+{
+    llama_memory_seq_rm(context->memory, sequence, -1, -1);
+}
+
+bool context_cut(struct context *context, int32_t sequence, int32_t start, int32_t end)
+{
+    /* A recurrent state refuses if it has gone past `end`. */
+    if (!llama_memory_seq_rm(context->memory, sequence, end, -1)) return false;
+    if (context->recurrent || context->window == 0) return true;
+
+    /* Sliding layers reuse the cells that fell out of the window, and a cut succeeds without them.
+     * The token at `end` will look at the window - 1 before it. */
+    llama_pos oldest = llama_memory_seq_pos_min(context->memory, sequence);
+    return oldest >= 0 && oldest <= MAX(start, end - context->window + 1);
+}

@@ -1,0 +1,214 @@
+/* A branch's sampler: picking and accepting tokens, its settings, and its metrics. */
+#include "base/sized.h"
+#include "base/util.h"
+#include "sample/sampler.h"
+#include "sample/settings.h"
+#include "sample/stream.h"
+#include "tree/tree.h"
+
+#include <math.h>
+
+/* ---- Sample and accept ------------------------------------------------------------------- */
+
+/* Stops at the branch's first accepted token at the latest, so the prompt is not walked. */
+static void count_window(bough_tree *tree, const struct state *state)
+{
+    const struct node *nodes = tree->history.nodes;
+    uint32_t n_left = MIN(state->n_accepted, (uint32_t)state->sampling.penalty_window);
+    for (node_id id = state->tip; n_left > 0; id = nodes[id].parent) {
+        if (!nodes[id].entry.accepted) continue;
+        sampler_count(tree->sampler, nodes[id].entry.token);
+        n_left--;
+    }
+}
+
+/* Loads the tree's sampler with the distribution of a branch that has logits. */
+static bough_status filter(bough_tree *tree, const struct state *state)
+{
+    const struct token_table *table = &tree->model->tokens;
+    sampler_begin(tree->sampler, state->logits->logits);
+    if (state->sampling.ignore_end)
+        for (size_t i = 0; i < table->n_ends; i++) sampler_ban(tree->sampler, table->ends[i]);
+    if (settings_penalise(&state->sampling)) count_window(tree, state);
+    if (sampler_filter(tree->sampler, &state->sampling)) return BOUGH_OK;
+    return FAIL(BOUGH_ENOTOKEN, "every token is banned, or has a logit of NaN or minus infinity");
+}
+
+static bough_status pick(bough_tree *tree, const struct state *state, bough_token *token)
+{
+    TRY(filter(tree, state));
+    *token = sampler_draw(tree->sampler, stream_uniform(state->sampling.seed, state->n_draws));
+    return BOUGH_OK;
+}
+
+/* Needs a reserved node and, if the branch has logits, filter() done on them. */
+static void record(bough_tree *tree, struct branch *branch, bough_token token)
+{
+    struct state *state = &branch->state;
+    struct entry entry = {token, .accepted = true, .scored = state->logits != NULL};
+    if (entry.scored) {
+        entry.logprob = (float)rows_logprob(&tree->rows, state->logits, token);
+        entry.filtered_logprob = (float)sampler_logprob(tree->sampler, token);
+        state->n_scored++;
+        state->logprob += entry.logprob;
+        state->filtered_logprob += entry.filtered_logprob;
+        state->last_logprob = entry.logprob;
+        state->last_filtered_logprob = entry.filtered_logprob;
+    }
+    rows_release(&tree->rows, &state->logits);
+    state->output_pass = 0;
+    state->tip = history_append(&tree->history, state->tip, entry);
+    state->n_tokens++;
+    state->n_pending++;
+    state->n_accepted++;
+    state->n_draws++;
+    branch->n_moves++;
+}
+
+bough_status bough_branch_sample(bough_tree *tree, bough_branch branch, bough_token *token)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(token);
+    TRY(state_check_logits(&found->state));
+    return pick(tree, &found->state, token);
+}
+
+bough_status bough_branch_accept(bough_tree *tree, bough_branch branch, bough_token token)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    TRY(tree_check_token(tree, token));
+    const struct state *state = &found->state;
+    if (state->sampling.ignore_end && bough_token_is_end(tree->model, token))
+        return FAIL(BOUGH_ENOTOKEN, "token %d ends generation, which ignore_end bans", token);
+    if (state->logits) {
+        float logit = state->logits->logits[token];
+        if (!(logit > -INFINITY))
+            return FAIL(BOUGH_ENOTOKEN, "token %d has a logit of %g", token, logit);
+        TRY(filter(tree, state));
+    }
+    TRY(history_reserve(&tree->history, 1));
+    record(tree, found, token);
+    return BOUGH_OK;
+}
+
+/* Refuses now whatever would fail after the decode, when it is too late to change nothing. */
+static bough_status prepare_to_generate(bough_tree *tree, const bough_branch *branches, size_t n)
+{
+    size_t n_nodes = 0;
+    decode_begin(tree);
+    for (size_t i = 0; i < n; i++) {
+        if (branches[i] == 0) continue;
+        struct branch *branch;
+        TRY(decode_claim(tree, branches[i], i, &branch));
+        const struct state *state = &branch->state;
+        if (state->n_pending == 0) TRY(tree_at_index(i, state_check_logits(state)));
+        n_nodes += (size_t)state->n_pending + 1;
+    }
+    return history_reserve(&tree->history, n_nodes);
+}
+
+bough_status bough_tree_generate(bough_tree *tree, const bough_branch *branches, size_t n,
+                                 bough_token *tokens)
+{
+    REQUIRE(tree);
+    if (n == 0) return BOUGH_OK;
+    REQUIRE(branches);
+    REQUIRE(tokens);
+    TRY(prepare_to_generate(tree, branches, n));
+    TRY(bough_tree_flush(tree, branches, n));
+
+    bough_status status = BOUGH_OK;
+    for (size_t i = 0; i < n; i++) {
+        tokens[i] = BOUGH_NO_TOKEN;
+        if (branches[i] == 0) continue;
+        struct branch *branch;
+        FIND(tree, branches[i], &branch);
+        bough_status picked = tree_at_index(i, pick(tree, &branch->state, &tokens[i]));
+        if (picked == BOUGH_OK)
+            record(tree, branch, tokens[i]);
+        else
+            status = picked;
+    }
+    return status;
+}
+
+/* ---- Settings ---------------------------------------------------------------------------- */
+
+bough_status bough_branch_get_sampling(const bough_tree *tree, bough_branch branch,
+                                       bough_sampling *sampling, size_t size)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(sampling);
+    sized_init(sampling, size, &found->state.sampling, sizeof found->state.sampling);
+    return BOUGH_OK;
+}
+
+bough_status bough_branch_set_sampling(bough_tree *tree, bough_branch branch,
+                                       const bough_sampling *sampling)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(sampling);
+    bough_sampling ours;
+    TRY(settings_read(&ours, sampling));
+    if (!ours.has_seed) ours.seed = found->state.sampling.seed;
+    ours.has_seed = true;
+    found->state.sampling = ours;
+    return BOUGH_OK;
+}
+
+bough_status bough_branch_reseed(bough_tree *tree, bough_branch branch, uint64_t seed)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    found->state.sampling.seed = seed;
+    found->state.n_draws = 0;
+    return BOUGH_OK;
+}
+
+/* ---- Metrics ----------------------------------------------------------------------------- */
+
+bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branch,
+                                      bough_metrics *metrics, size_t size)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(metrics);
+    const struct state *state = &found->state;
+    bough_metrics ours = {.perplexity = INFINITY, .filtered_perplexity = INFINITY};
+    if (state->n_scored > 0)
+        ours = (bough_metrics){
+            .n_scored = state->n_scored,
+            .logprob = state->logprob,
+            .perplexity = exp(-state->logprob / state->n_scored),
+            .filtered_perplexity = exp(-state->filtered_logprob / state->n_scored),
+            .last_logprob = state->last_logprob,
+            .last_probability = exp((double)state->last_filtered_logprob),
+        };
+    sized_write(metrics, size, &ours, sizeof ours);
+    return BOUGH_OK;
+}
+
+bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy)
+{
+    const float *logits;
+    REQUIRE(entropy);
+    TRY(bough_branch_logits(tree, branch, &logits));
+    softmax_of(tree->rows.kernels, logits, tree->rows.n_vocab, entropy);
+    return BOUGH_OK;
+}
+
+bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
+                                    double *surprisal)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(surprisal);
+    TRY(tree_check_token(tree, token));
+    TRY(state_check_logits(&found->state));
+    *surprisal = -rows_logprob(&tree->rows, found->state.logits, token);
+    return BOUGH_OK;
+}

@@ -1,0 +1,122 @@
+/* Making a tree, and what its calls have in common. */
+#include "tree/tree.h"
+
+#include "base/sized.h"
+#include "sample/sampler.h"
+
+void bough_tree_options_init(bough_tree_options *options, size_t size)
+{
+    const bough_tree_options defaults = {0};
+    sized_init(options, size, &defaults, sizeof defaults);
+}
+
+static bough_status build(bough_tree *tree, const bough_tree_options *options)
+{
+    TRY(slots_init(&tree->slots));
+    TRY(context_create(tree->model, options, &tree->context, &tree->shape));
+
+    const struct context_shape *shape = &tree->shape;
+    size_t n_vocab = (size_t)tree->model->tokens.n_tokens, n_sequences = (size_t)shape->n_sequences;
+    tree->rows = (struct rows){shape->kernels, n_vocab, .max_spares = n_sequences};
+    TRY(sampler_create(shape->kernels, n_vocab, &tree->sampler));
+    TRY(decoder_init(tree));
+
+    /* Enough for a full cache and a step of generation on each sequence, which has a pending token,
+     * the copy that is decoded, and the next token. */
+    return history_reserve(&tree->history, (size_t)shape->n_cells + 3 * n_sequences);
+}
+
+bough_status bough_tree_create(bough_model *model, const bough_tree_options *options,
+                               bough_tree **tree)
+{
+    REQUIRE(model);
+    REQUIRE(tree);
+    bough_tree_options ours = {0};
+    TRY(sized_read(&ours, sizeof ours, options, "bough_tree_options"));
+
+    bough_tree *made = mem_alloc(1, sizeof *made);
+    if (!made) return FAIL_NO_MEMORY();
+    made->model = model_retain(model);
+    bough_status status = build(made, &ours);
+    if (status == BOUGH_OK)
+        *tree = made;
+    else
+        bough_tree_free(made);
+    return status;
+}
+
+void bough_tree_free(bough_tree *tree)
+{
+    if (!tree) return;
+    for (size_t id = 1; id <= tree->slots.n_made; id++)
+        rows_release(&tree->rows, &tree->slots.branches[id].state.logits);
+    rows_free(&tree->rows);
+    slots_free(&tree->slots);
+    history_free(&tree->history);
+    decoder_free(&tree->decoder);
+    sampler_free(tree->sampler);
+    bough_free(tree->lent.children);
+    bough_free(tree->lent.tokens);
+    bough_free(tree->lent.bytes);
+    bough_free(tree->lent.text);
+    context_free(tree->context);
+    bough_model_free(tree->model);
+    bough_free(tree);
+}
+
+bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size)
+{
+    REQUIRE(tree);
+    REQUIRE(info);
+    const bough_tree_info ours = {
+        .n_cells = tree->shape.n_cells,
+        .n_cells_used = tree->history.n_cells,
+        .n_cells_free = tree_free_cells(tree),
+        .n_sequences = tree->shape.n_sequences,
+        .n_sequences_used = tree->sequences.n_used,
+        .n_batch = tree->shape.n_batch,
+        .n_microbatch = tree->shape.n_microbatch,
+        .n_threads = tree->shape.n_threads,
+        .n_vocab = tree->model->tokens.n_tokens,
+        .n_branches = tree->slots.n_live,
+        .n_resident = tree->slots.n_live - tree->sequences.n_poisoned,
+        .kernels = tree->shape.kernels_name,
+    };
+    sized_write(info, size, &ours, sizeof ours);
+    return BOUGH_OK;
+}
+
+bough_status tree_check_token(const bough_tree *tree, bough_token token)
+{
+    int32_t n_vocab = tree->model->tokens.n_tokens;
+    if (token >= 0 && token < n_vocab) return BOUGH_OK;
+    return FAIL(BOUGH_EINVAL, "token %d is not in the vocabulary of %d", token, n_vocab);
+}
+
+bough_status tree_check_flags(unsigned flags, unsigned known)
+{
+    if (flags & ~known) return FAIL(BOUGH_EINVAL, "unknown flags %#x", flags & ~known);
+    return BOUGH_OK;
+}
+
+bough_status tree_at_index(size_t index, bough_status status)
+{
+    if (status == BOUGH_OK) return BOUGH_OK;
+    return FAIL(status, "at index %zu: %s", index, bough_last_error());
+}
+
+void state_release(bough_tree *tree, struct state *state)
+{
+    sequence_leave(tree, state); /* first: it walks the nodes */
+    history_release(&tree->history, state->tip);
+    rows_release(&tree->rows, &state->logits);
+}
+
+bough_status state_check_logits(const struct state *state)
+{
+    if (state->logits) return BOUGH_OK;
+    const char *reason = state->n_pending > 0   ? "its accepted tokens have to be decoded first"
+                         : state->n_tokens == 0 ? "it has no tokens yet"
+                                                : "they were left out or dropped";
+    return FAIL(BOUGH_ENOLOGITS, "the branch has no logits: %s", reason);
+}

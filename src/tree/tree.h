@@ -1,0 +1,57 @@
+/* The tree, as the files of this folder see it. */
+#ifndef BOUGH_TREE_TREE_H
+#define BOUGH_TREE_TREE_H
+
+#include "engine/context.h"
+#include "engine/model.h"
+#include "tree/decode.h"
+#include "tree/rows.h"
+#include "tree/sequences.h"
+
+/* What the reading calls lend. Nothing else writes here, so it may be passed to the next call. */
+struct lent {
+    bough_branch *children;
+    bough_token *tokens;
+    char *bytes; /* the tokens', on their way to `text` */
+    char *text;
+    size_t children_capacity, tokens_capacity, bytes_capacity, text_capacity;
+};
+
+struct bough_tree {
+    bough_model *model;
+    struct context *context;
+    struct context_shape shape;
+    struct slots slots;
+    struct history history;
+    struct sequences sequences;
+    struct rows rows;
+    struct decoder decoder;
+    struct sampler *sampler;
+    struct lent lent;
+};
+
+/* How most public calls begin: returns unless `handle` is a live branch of a tree. */
+#define FIND(tree, handle, branch)                                                                 \
+    do {                                                                                           \
+        REQUIRE(tree);                                                                             \
+        TRY(slots_find(&(tree)->slots, handle, branch));                                           \
+    } while (0)
+
+static inline int32_t tree_free_cells(const bough_tree *tree)
+{
+    return tree->shape.n_cells - tree->history.n_cells;
+}
+
+bough_status tree_check_token(const bough_tree *tree, bough_token token);
+bough_status tree_check_flags(unsigned flags, unsigned known);
+
+/* Passes a status on. The message of a failure gains the index in the batched call. */
+bough_status tree_at_index(size_t index, bough_status status);
+
+/* Gives up a state's tokens, cells and logits. */
+void state_release(bough_tree *tree, struct state *state);
+
+/* BOUGH_ENOLOGITS, with the reason, unless the state has logits. */
+bough_status state_check_logits(const struct state *state);
+
+#endif

@@ -1,0 +1,126 @@
+#include "support/tiny_model.h"
+
+#include "engine/model.h"
+#include "engine/runtime.h"
+#include "support/test.h"
+
+#include <gguf.h>
+#include <llama.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *architecture;
+} kinds[] = {
+    [TINY_PLAIN] = {"plain", "llama"},           [TINY_EXPERTS] = {"experts", "llama"},
+    [TINY_SLIDING] = {"sliding", "gemma2"},      [TINY_RECURRENT] = {"recurrent", "mamba"},
+    [TINY_HYBRID] = {"hybrid", "jamba"},         [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
+    [TINY_NOT_CAUSAL] = {"not causal", "llama"},
+};
+
+const char *tiny_kind_name(enum tiny_kind kind)
+{
+    return kinds[kind].name;
+}
+
+struct metadata {
+    struct gguf_context *gguf;
+    const char *architecture;
+    char key[96];
+};
+
+static const char *key(struct metadata *metadata, const char *name)
+{
+    snprintf(metadata->key, sizeof metadata->key, "%s.%s", metadata->architecture, name);
+    return metadata->key;
+}
+
+static void set_count(struct metadata *metadata, const char *name, uint32_t value)
+{
+    gguf_set_val_u32(metadata->gguf, key(metadata, name), value);
+}
+
+static void set_float(struct metadata *metadata, const char *name, float value)
+{
+    gguf_set_val_f32(metadata->gguf, key(metadata, name), value);
+}
+
+static struct gguf_context *describe(enum tiny_kind kind)
+{
+    struct metadata m = {gguf_init_empty(), kinds[kind].architecture, ""};
+    gguf_set_val_str(m.gguf, "general.architecture", m.architecture);
+    gguf_set_val_str(m.gguf, "tokenizer.ggml.model", "no_vocab");
+    set_count(&m, "vocab_size", TINY_VOCAB);
+    set_count(&m, "context_length", TINY_CONTEXT);
+    set_count(&m, "embedding_length", 64);
+    set_count(&m, "block_count", 2);
+    set_count(&m, "feed_forward_length", 128);
+    set_count(&m, "attention.head_count", kind == TINY_NARROW_HEADS ? 4 : 2);
+    set_float(&m, "attention.layer_norm_rms_epsilon", 1e-5F);
+
+    if (kind == TINY_EXPERTS) {
+        set_count(&m, "expert_count", 4);
+        set_count(&m, "expert_used_count", 2);
+    }
+    if (kind == TINY_SLIDING) {
+        set_count(&m, "attention.sliding_window", TINY_WINDOW);
+        set_count(&m, "attention.sliding_window_pattern", 2);
+        /* Low enough to matter at these weights. */
+        set_float(&m, "attn_logit_softcapping", 2);
+        set_float(&m, "final_logit_softcapping", 5);
+    }
+    if (kind == TINY_RECURRENT || kind == TINY_HYBRID) {
+        set_count(&m, "ssm.conv_kernel", 4);
+        set_count(&m, "ssm.inner_size", 128);
+        set_count(&m, "ssm.state_size", 16);
+        set_count(&m, "ssm.time_step_rank", 4);
+    }
+    if (kind == TINY_HYBRID) {
+        const uint32_t by_layer[] = {0, 2}; /* no heads: a recurrent layer */
+        gguf_set_arr_data(m.gguf, key(&m, "attention.head_count_kv"), GGUF_TYPE_UINT32, by_layer,
+                          2);
+    }
+    if (kind == TINY_NOT_CAUSAL) gguf_set_val_bool(m.gguf, key(&m, "attention.causal"), false);
+    return m.gguf;
+}
+
+static float weight(const char *name, struct rng *rng)
+{
+    if (strstr(name, "rope_") || strstr(name, "scale")) return 1;
+    if (strstr(name, "norm") && !strstr(name, "bias")) return 1;
+    if (strstr(name, "ssm_a")) return rng_float(rng, -1, -0.1F);
+    if (strstr(name, "conv")) return rng_float(rng, -0.7F, 0.7F);
+    return rng_float(rng, -0.15F, 0.15F);
+}
+
+static void fill(struct ggml_tensor *tensor, void *user)
+{
+    (void)user;
+    /* Seeded by name, so that the order of the calls does not matter. */
+    struct rng rng = {0};
+    for (const char *c = tensor->name; *c; c++) rng.state = rng_next(&rng) + (uint8_t)*c;
+
+    size_t n = (size_t)ggml_nelements(tensor);
+    float *values = malloc(n * sizeof *values);
+    CHECK(values && tensor->type == GGML_TYPE_F32, "cannot fill %s", tensor->name);
+    for (size_t i = 0; i < n; i++) values[i] = weight(tensor->name, &rng);
+    ggml_backend_tensor_set(tensor, values, 0, n * sizeof *values);
+    free(values);
+}
+
+bough_model *tiny_model(enum tiny_kind kind)
+{
+    engine_begin();
+    struct gguf_context *metadata = describe(kind);
+    struct llama_model_params params = llama_model_default_params();
+    params.n_gpu_layers = 0;
+    params.use_extra_bufts = false;
+    struct llama_model *llama = llama_model_init_from_user(metadata, fill, NULL, params);
+    gguf_free(metadata);
+    CHECK(llama, "no tiny %s model: %s", kinds[kind].name, engine_error());
+
+    bough_model *model;
+    assert_ok(model_adopt(llama, false, &model));
+    return model;
+}

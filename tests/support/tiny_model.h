@@ -1,0 +1,27 @@
+/* Tiny models with random weights and no tokeniser, one for each kind of memory and layer.
+ * The same kind always has the same weights. */
+#ifndef BOUGH_TESTS_TINY_MODEL_H
+#define BOUGH_TESTS_TINY_MODEL_H
+
+#include "bough.h"
+
+enum { TINY_VOCAB = 128, TINY_CONTEXT = 512, TINY_WINDOW = 8 };
+
+enum tiny_kind {
+    TINY_PLAIN,     /* llama */
+    TINY_EXPERTS,   /* llama, with 2 of 4 experts for each token */
+    TINY_SLIDING,   /* gemma2: a window in every other layer, and softcaps */
+    TINY_RECURRENT, /* mamba */
+    TINY_HYBRID,    /* jamba */
+    N_TINY_KINDS,
+    /* Odd ones, which a loop over the kinds leaves out. */
+    TINY_NARROW_HEADS, /* llama with heads of 16, too narrow for a quantised cache */
+    TINY_NOT_CAUSAL
+};
+
+/* Fails the test if it can't. Free it with bough_model_free(). */
+bough_model *tiny_model(enum tiny_kind kind);
+
+const char *tiny_kind_name(enum tiny_kind kind);
+
+#endif
