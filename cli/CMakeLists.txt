@@ -1,9 +1,16 @@
 add_executable(bough_cli
   main.c
   flags.c
+  generate.c
   input.c
+  job.c
+  live.c
   model.c
+  pick.c
   program.c
+  report.c
+  run.c
+  screen.c
   tokenize.c
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough

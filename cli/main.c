@@ -9,6 +9,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"run", command_run, "generate branches from a prompt, and pick one"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {0},
 };

@@ -48,6 +48,13 @@ static bough_status check_file(const char *path, size_t *n_bytes)
     return BOUGH_OK;
 }
 
+/* llama.cpp's error, without the name of the function that logged it. */
+static const char *cause(void)
+{
+    const char *error = engine_error(), *rest = error + strcspn(error, ": ");
+    return strncmp(rest, ": ", 2) == 0 ? rest + 2 : error;
+}
+
 /* Says why llama.cpp refused a file. The header is parsed a second time only here, where the time
  * does not count. */
 static bough_status explain_refusal(const char *path, size_t n_bytes)
@@ -55,8 +62,7 @@ static bough_status explain_refusal(const char *path, size_t n_bytes)
     struct gguf_context *gguf =
         gguf_init_from_file(path, (struct gguf_init_params){.no_alloc = true});
     if (!gguf)
-        return FAIL(BOUGH_EFORMAT, "%s is cut short or damaged in its header (%s)", path,
-                    engine_error());
+        return FAIL(BOUGH_EFORMAT, "%s is cut short or damaged in its header (%s)", path, cause());
 
     size_t n_needed = 0;
     int64_t last = gguf_get_n_tensors(gguf) - 1; /* the parser insists that they are in order */
@@ -68,8 +74,8 @@ static bough_status explain_refusal(const char *path, size_t n_bytes)
     if (n_bytes < n_needed)
         return FAIL(BOUGH_EFORMAT, "%s is cut short: it has %zu bytes, and its tensors end at %zu",
                     path, n_bytes, n_needed);
-    if (last < 0) return FAIL(BOUGH_EFORMAT, "%s holds no weights (%s)", path, engine_error());
-    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, engine_error());
+    if (last < 0) return FAIL(BOUGH_EFORMAT, "%s holds no weights (%s)", path, cause());
+    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, cause());
 }
 
 /* Without a callback of ours, llama.cpp logs a dot for each percent. */
