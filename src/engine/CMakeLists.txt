@@ -6,6 +6,8 @@ target_sources(bough PRIVATE
   vocab_text.c
   context.c
   cores.c
+  gguf_writer.c
+  quant.c
   runtime.c
 
   swap.c

@@ -1,0 +1,220 @@
+#include "hub/http.h"
+
+#include "base/alloc.h"
+
+#include <curl/curl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { MAX_REDIRECTS = 10, STALL_SECONDS = 60, MAX_STALL_SECONDS = 3600 };
+
+struct transfer {
+    CURL *curl;
+    const struct http_request *request;
+    bool started;
+    uint64_t at;
+    bough_status status; /* of a callback */
+};
+
+static const char *header(CURL *curl, const char *name)
+{
+    struct curl_header *found;
+    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value
+                                                                                  : "";
+}
+
+static long response_code(CURL *curl)
+{
+    long code = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &code);
+    return code;
+}
+
+static bough_status start_body(struct transfer *transfer)
+{
+    transfer->started = true;
+    if (response_code(transfer->curl) != 206) return BOUGH_OK;
+    const char *range = header(transfer->curl, "Content-Range");
+    transfer->at = starts_with(range, "bytes ") ? strtoull(range + strlen("bytes "), NULL, 10)
+                                                : transfer->request->offset;
+    if (transfer->at <= transfer->request->offset) return BOUGH_OK;
+    return FAIL(BOUGH_ENETWORK, "the server sent another part of the file than was asked for");
+}
+
+static size_t on_bytes(char *bytes, size_t size, size_t n_bytes, void *user)
+{
+    (void)size; /* always 1 */
+    struct transfer *transfer = user;
+    const struct http_request *request = transfer->request;
+    if (response_code(transfer->curl) / 100 != 2) return 0; /* its text is of no use */
+    if (!transfer->started) transfer->status = start_body(transfer);
+    if (transfer->status == BOUGH_OK)
+        transfer->status = request->receive(request->user, transfer->at, bytes, n_bytes);
+    transfer->at += n_bytes;
+    return transfer->status == BOUGH_OK ? n_bytes : 0;
+}
+
+static int on_progress(void *user, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+{
+    (void)a, (void)b, (void)c, (void)d;
+    struct transfer *transfer = user;
+    if (transfer->status == BOUGH_OK)
+        transfer->status = transfer->request->poll(transfer->request->user);
+    return transfer->status != BOUGH_OK;
+}
+
+/* The hub's own client reads this variable too. */
+static long stall_seconds(void)
+{
+    const char *text = getenv("HF_HUB_DOWNLOAD_TIMEOUT");
+    long seconds = text ? strtol(text, NULL, 10) : 0;
+    return seconds > 0 && seconds <= MAX_STALL_SECONDS ? seconds : STALL_SECONDS;
+}
+
+/* The curl program reads these variables, but the library doesn't. */
+static void set_certificates(CURL *curl)
+{
+    const char *bundle = getenv("CURL_CA_BUNDLE"), *folder = getenv("SSL_CERT_DIR");
+    if (bundle && *bundle)
+        folder = NULL;
+    else
+        bundle = getenv("SSL_CERT_FILE");
+    if (bundle && *bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    if (folder && *folder) curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+}
+
+static bough_status set_token(struct http *http, const char *token)
+{
+    /* One that was read from a file often has a line break after it. */
+    const char *spaces = " \t\r\n";
+    token += strspn(token, spaces);
+    size_t length = 0;
+    while (token[length] > ' ' && token[length] < '\x7f') length++;
+    if (token[length + strspn(token + length, spaces)])
+        return FAIL(BOUGH_EINVAL, "the token (HF_TOKEN) has characters that no token has");
+    if (length == 0) return BOUGH_OK;
+    char *line = mem_printf("Authorization: Bearer %.*s", (int)length, token);
+    if (line) http->authorization = curl_slist_append(NULL, line);
+    bough_free(line);
+    return http->authorization ? BOUGH_OK : FAIL_NO_MEMORY();
+}
+
+bough_status http_open(struct http *http, const char *endpoint, const char *token)
+{
+    *http = (struct http){0};
+    if (!starts_with(endpoint, "https://") && !starts_with(endpoint, "http://"))
+        return FAIL(BOUGH_EINVAL, "the endpoint (HF_ENDPOINT) '%s' is not an http or https URL",
+                    endpoint);
+    TRY(path_format(&http->endpoint, "%s%s", endpoint, ends_with(endpoint, "/") ? "" : "/"));
+    if (token) TRY(set_token(http, token));
+
+    CURL *curl = http->curl = curl_easy_init();
+    if (!curl) return FAIL(BOUGH_ENETWORK, "libcurl could not be started");
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "bough/" BOUGH_VERSION);
+    curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR,
+                     starts_with(endpoint, "https:") ? "https" : "http,https");
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, stall_seconds());
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+    curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, stall_seconds());
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_bytes);
+    curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+    curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    set_certificates(curl);
+    return BOUGH_OK;
+}
+
+void http_close(struct http *http)
+{
+    curl_easy_cleanup(http->curl);
+    curl_slist_free_all(http->authorization);
+}
+
+static bough_status read_headers(CURL *curl, struct http_answer *answer)
+{
+    const char *commit = header(curl, "X-Repo-Commit");
+    if (strlen(commit) == COMMIT_DIGITS && strspn(commit, "0123456789abcdef") == COMMIT_DIGITS)
+        memcpy(answer->commit, commit, sizeof answer->commit);
+
+    /* Link: <URL>; rel="prev", <URL>; rel="next" */
+    const char *links = header(curl, "Link"), *next = strstr(links, "rel=\"next\"");
+    const char *url = next ? memrchr(links, '<', (size_t)(next - links)) : NULL;
+    if (!url) return BOUGH_OK;
+    return path_format(&answer->next_page, "%.*s", (int)strcspn(url + 1, ">"), url + 1);
+}
+
+static bool is_break(CURLcode result)
+{
+    return result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
+           result == CURLE_SEND_ERROR || result == CURLE_GOT_NOTHING || result == CURLE_HTTP2 ||
+           result == CURLE_HTTP2_STREAM || result == CURLE_OPERATION_TIMEDOUT;
+}
+
+/* One request. A redirect counts as a success. */
+static bough_status perform(struct http *http, const struct http_request *request, const char *url,
+                            struct http_answer *answer)
+{
+    CURL *curl = http->curl;
+    struct transfer transfer = {.curl = curl, .request = request};
+    char range[32], cause[CURL_ERROR_SIZE] = "";
+    snprintf(range, sizeof range, "%" PRIu64 "-", request->offset);
+    bool trusted = !answer->redirected && starts_with(url, http->endpoint.text);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, trusted ? http->authorization : NULL);
+    curl_easy_setopt(curl, CURLOPT_RANGE, request->offset ? range : NULL);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
+    CURLcode result = curl_easy_perform(curl);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+
+    TRY(transfer.status);
+    long code = answer->code = response_code(curl);
+    if (code >= 400) {
+        answer->worth_retrying = code >= 500 || code == 429 || code == 408;
+        return FAIL(BOUGH_ENETWORK, "HTTP status %ld", code);
+    }
+    if (result == CURLE_OK || code >= 300) return read_headers(curl, answer);
+    curl_off_t request_sent_us = 0;
+    curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &request_sent_us);
+    answer->worth_retrying = is_break(result) && request_sent_us > 0;
+    return FAIL(BOUGH_ENETWORK, "%s", *cause ? cause : curl_easy_strerror(result));
+}
+
+/* Redirects are followed here because libcurl would keep the token on the same host. */
+bough_status http_get(struct http *http, const struct http_request *request,
+                      struct http_answer *answer)
+{
+    *answer = (struct http_answer){0};
+    const char *url = request->url;
+    for (int n = 0; n <= MAX_REDIRECTS; n++) {
+        TRY(perform(http, request, url, answer));
+        if (answer->code < 300) return BOUGH_OK;
+        char *location = NULL;
+        curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &location);
+        if (!location) return FAIL(BOUGH_ENETWORK, "HTTP status %ld", answer->code);
+        url = location; /* copied by CURLOPT_URL before the next request frees it */
+        answer->redirected = true;
+    }
+    return FAIL(BOUGH_ENETWORK, "more than %d redirects", MAX_REDIRECTS);
+}
+
+bough_status http_escape_path(const char *path, struct path *escaped)
+{
+    escaped->text[0] = '\0';
+    for (const char *part = path; *part;) {
+        size_t length = strcspn(part, "/");
+        char *encoded = curl_easy_escape(NULL, part, (int)length);
+        if (!encoded) return FAIL_NO_MEMORY();
+        struct path before = *escaped;
+        bough_status status =
+            path_format(escaped, "%s%s%s", before.text, encoded, part[length] ? "/" : "");
+        curl_free(encoded);
+        TRY(status);
+        part += length + (part[length] == '/');
+    }
+    return BOUGH_OK;
+}

@@ -1,0 +1,15 @@
+/* The two kinds of name that need work. `quant` is NULL if none was named; the options' endpoint
+ * and token are filled in. */
+#ifndef BOUGH_HUB_PULL_H
+#define BOUGH_HUB_PULL_H
+
+#include "engine/quant.h"
+#include "hub/files.h"
+
+bough_status pull_folder(const char *folder, const struct quant *quant,
+                         const bough_pull_options *options, struct path *result);
+
+bough_status pull_repo(const char *name, const struct quant *quant,
+                       const bough_pull_options *options, struct path *result);
+
+#endif

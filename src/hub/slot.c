@@ -1,0 +1,59 @@
+#include "hub/slot.h"
+
+#include "hub/import.h"
+#include "hub/progress.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+bough_status slot_init(struct slot *slot, const bough_pull_options *options, const char *name)
+{
+    slot->lock_fd = -1;
+    const struct {
+        const char *root, *below;
+    } places[] = {{options->cache_dir, ""},
+                  {getenv("BOUGH_CACHE"), ""},
+                  {getenv("XDG_CACHE_HOME"), "/bough"},
+                  {getenv("HOME"), "/.cache/bough"}};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        if (places[i].root && *places[i].root)
+            return path_format(&slot->folder, "%s%s/models/%s", places[i].root, places[i].below,
+                               name);
+    return FAIL(BOUGH_EINVAL, "there is no folder for the cache; set BOUGH_CACHE or HOME");
+}
+
+bough_status slot_lock(struct slot *slot, const char *item, const bough_pull_options *options)
+{
+    struct path lock;
+    TRY(folder_make(slot->folder.text));
+    TRY(path_format(&lock, "%s/lock", slot->folder.text));
+    slot->lock_fd = open(lock.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (slot->lock_fd < 0) return FAIL_FILE("create", lock.text);
+    while (flock(slot->lock_fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK && errno != EINTR) return FAIL_FILE("lock", lock.text);
+        TRY(report(options, BOUGH_PULL_WAIT, item, 0, 0));
+        pause_one_tick();
+    }
+    folder_sweep(slot->folder.text, SLOT_SCRATCH, NULL);
+    return BOUGH_OK;
+}
+
+void slot_unlock(struct slot *slot)
+{
+    if (slot->lock_fd >= 0) close(slot->lock_fd);
+    slot->lock_fd = -1;
+}
+
+bough_status slot_import(const struct slot *slot, const char *folder, const struct quant *quant,
+                         const char *path, const bough_pull_options *options)
+{
+    struct path scratch;
+    TRY(path_format(&scratch, "%s/" SLOT_SCRATCH, slot->folder.text));
+    TRY(folder_make(scratch.text));
+    bough_status status = import_folder(folder, quant, scratch.text, path, options);
+    path_remove(scratch.text);
+    return status;
+}
