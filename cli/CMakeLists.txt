@@ -8,6 +8,8 @@ add_executable(bough_cli
   model.c
   pick.c
   program.c
+  progress.c
+  pull.c
   report.c
   run.c
   screen.c

@@ -11,6 +11,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "generate branches from a prompt, and pick one"},
     {"tokenize", command_tokenize, "print a text's token ids"},
+    {"pull", command_pull, "download or import a model, and print its path"},
     {0},
 };
 

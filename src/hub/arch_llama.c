@@ -53,7 +53,8 @@ static bough_status read_sizes(const struct recipe *recipe, const struct family 
                     "%s/config.json: num_attention_heads is not a multiple of num_key_value_heads",
                     recipe->folder);
     if (sizes->head_size % 2 != 0 || sizes->head_size > MAX_HEAD_SIZE)
-        return FAIL(BOUGH_EFORMAT, "%s/config.json: head_dim is %zu; it must be even and at most %d",
+        return FAIL(BOUGH_EFORMAT,
+                    "%s/config.json: head_dim is %zu; it must be even and at most %d",
                     recipe->folder, sizes->head_size, MAX_HEAD_SIZE);
     if (family->always_qkv_bias && sizes->head_size * sizes->n_heads != sizes->width)
         return unsupported(recipe, "a head_dim of its own in", family->architecture);
@@ -67,7 +68,8 @@ static bough_status check_features(const struct recipe *recipe, const struct fam
         !field_is(config, "hidden_act", "swish"))
         return unsupported(recipe, "hidden_act", text_of(field(config, "hidden_act")));
     if (field(config, "quantization_config")) return unsupported(recipe, "quantization_config", "");
-    if (field_is_true(config, "rope_interleaved")) return unsupported(recipe, "rope_interleaved", "");
+    if (field_is_true(config, "rope_interleaved"))
+        return unsupported(recipe, "rope_interleaved", "");
     if (family->has_head_norms && field_is_true(config, "attention_bias"))
         return unsupported(recipe, "attention_bias in", family->architecture);
     return BOUGH_OK;
@@ -105,8 +107,11 @@ static bough_status set_yarn(struct recipe *recipe, const json_t *rope, double f
     static const struct {
         const char *key;
         double usual;
-    } fixed[] = {{"beta_fast", 32}, {"beta_slow", 1},      {"attention_factor", NAN},
-                 {"mscale", NAN},   {"mscale_all_dim", NAN}};
+    } fixed[] = {{"beta_fast", 32},
+                 {"beta_slow", 1},
+                 {"attention_factor", NAN},
+                 {"mscale", NAN},
+                 {"mscale_all_dim", NAN}};
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (differs(rope, fixed[i].key, fixed[i].usual))
             return unsupported(recipe, "yarn rope scaling with its own", fixed[i].key);
@@ -237,12 +242,12 @@ static bough_status add_tensors(struct recipe *recipe, const struct family *fami
 {
     /* Of two tied matrices, a file may keep either or both. */
     const json_t *tie = field(recipe->config, "tie_word_embeddings");
-    TRY(recipe_add(recipe, &(struct tensor_recipe){
-                               .name = "token_embd.weight",
-                               .source = "model.embed_tokens.weight",
-                               .other_source = json_is_true(tie) ? "lm_head.weight" : NULL,
-                               .n_rows = sizes->n_vocab,
-                               .n_columns = sizes->width}));
+    TRY(recipe_add(
+        recipe, &(struct tensor_recipe){.name = "token_embd.weight",
+                                        .source = "model.embed_tokens.weight",
+                                        .other_source = json_is_true(tie) ? "lm_head.weight" : NULL,
+                                        .n_rows = sizes->n_vocab,
+                                        .n_columns = sizes->width}));
     TRY(add_layers(recipe, family, sizes));
     TRY(recipe_add(recipe, &(struct tensor_recipe){.name = "output_norm.weight",
                                                    .source = "model.norm.weight",

@@ -12,9 +12,9 @@
 
 enum { ROWS_PER_REPORT = 512, QUANTIZATION_VERSION = 2 };
 
-const char *const import_description_files[] = {
-    "config.json",           "generation_config.json", "tokenizer.json",
-    "tokenizer_config.json", "chat_template.jinja",    NULL};
+const char *const import_description_files[] = {"config.json",         "generation_config.json",
+                                                "tokenizer.json",      "tokenizer_config.json",
+                                                "chat_template.jinja", NULL};
 
 static const struct architecture {
     const char *class_name, *model_type;

@@ -67,7 +67,8 @@ static bough_status pull_name(const char *name, const bough_pull_options *option
     if (!local && !is_repo_name(base.text)) {
         errno = cause;
         if (cause != ENOENT && cause != ENOTDIR) return FAIL_FILE("open", name);
-        return FAIL(BOUGH_ENOTFOUND, "%s: no such file or folder, and not a hub's owner/repo", name);
+        return FAIL(BOUGH_ENOTFOUND, "%s: no such file or folder, and not a hub's owner/repo",
+                    name);
     }
     if (colon) TRY(add_named_quant(colon + 1, &quant));
     return (local ? pull_folder : pull_repo)(base.text, quant, options, result);

@@ -42,7 +42,8 @@ static bough_status collect_shards(const char *folder, const json_t *index, json
     if (json_object_size(map) == 0)
         return FAIL(BOUGH_EFORMAT, "%s/" SAFETENSORS_INDEX " has no weight_map", folder);
     const char *tensor;
-    json_object_foreach (map, tensor, file) {
+    json_object_foreach(map, tensor, file)
+    {
         if (!path_stays_inside(text_of(file)) || strchr(text_of(file), '/'))
             return FAIL(BOUGH_EFORMAT, "%s/" SAFETENSORS_INDEX ": '%s' is not a file in its folder",
                         folder, text_of(file));
@@ -132,7 +133,8 @@ static bough_status add_shard(struct safetensors *weights, const char *file)
     size_t first = weights->n_entries;
     const char *name;
     json_t *description;
-    json_object_foreach (shard->header, name, description) {
+    json_object_foreach(shard->header, name, description)
+    {
         if (strcmp(name, "__metadata__") == 0) continue;
         struct entry entry = {name, description, weights->n_shards - 1, 0, 0, false};
         const json_t *offsets = field(description, "data_offsets");

@@ -73,7 +73,8 @@ static bough_status read_tokens(struct vocabulary *vocabulary)
     if (json_object_size(vocab) == 0) return FAIL_DAMAGED(vocabulary, "%s is empty", "model.vocab");
     const char *key;
     uint64_t id;
-    json_object_foreach (vocab, key, value) {
+    json_object_foreach(vocab, key, value)
+    {
         if (!whole_number(value, vocabulary->n - 1, &id))
             return FAIL_DAMAGED(vocabulary, "the id of '%s' is not below vocab_size, %zu", key,
                                 vocabulary->n);
@@ -88,7 +89,8 @@ static bough_status read_tokens(struct vocabulary *vocabulary)
     }
 
     /* transformers also adds the tokens that only the settings list. */
-    json_object_foreach (field(vocabulary->settings, "added_tokens_decoder"), key, value) {
+    json_object_foreach(field(vocabulary->settings, "added_tokens_decoder"), key, value)
+    {
         id = strtoull(key, NULL, 10);
         if (id < vocabulary->n && !vocabulary->texts[id]) TRY(put_added(vocabulary, id, value));
     }

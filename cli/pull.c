@@ -1,0 +1,96 @@
+#include "pull.h"
+
+#include "commands.h"
+#include "flags.h"
+#include "program.h"
+#include "progress.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool on_progress(bough_pull_stage stage, const char *item, uint64_t done, uint64_t total,
+                        void *progress)
+{
+    progress_show(progress, stage, item, done, total);
+    if (!interrupted(NULL)) return true;
+    if (stage != BOUGH_PULL_QUANTIZE) return false;
+    /* The quantiser may go on for minutes, and the cache is safe against a kill. */
+    progress_end(progress);
+    _Exit(EXIT_INTERRUPTED);
+}
+
+bough_status pull_with_progress(const char *name, const char *quant, char **path)
+{
+    struct progress progress = {0};
+    bough_pull_options options;
+    bough_pull_options_init(&options, sizeof options);
+    options.quant = quant;
+    options.progress = on_progress;
+    options.progress_user = &progress;
+
+    interrupt_defer(true);
+    bough_status status = bough_pull(name, &options, path);
+    interrupt_defer(false);
+    progress_end(&progress);
+    if (status != BOUGH_OK || !interrupted(NULL)) return status;
+    bough_free(*path);
+    *path = NULL;
+    return BOUGH_EABORTED;
+}
+
+static void print_log(bough_log_level level, const char *line, void *user)
+{
+    (void)user;
+    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
+}
+
+/* The library hands any file back as it is, but a path that is printed should be a model's. */
+static bough_status check_model(const char *path)
+{
+    bough_model_options options;
+    bough_model_options_init(&options, sizeof options);
+    options.vocab_only = true;
+    bough_model *model = NULL;
+    bough_status status = bough_model_load(path, &options, &model);
+    bough_model_free(model);
+    return status;
+}
+
+struct pull_flags {
+    const char *quant;
+    bool verbose;
+};
+
+int command_pull(int argc, char **argv)
+{
+    static const struct flag flags[] = {
+        {'q', "quant", "NAME", "q8_0 (the default), f16, bf16, f32, q4_k_m, q4_0, ...", FLAG_TEXT,
+         .offset = offsetof(struct pull_flags, quant)},
+        {'v', "verbose", NULL, "show the log of bough and llama.cpp", FLAG_SWITCH,
+         .offset = offsetof(struct pull_flags, verbose)},
+        {0},
+    };
+    struct pull_flags values = {0};
+    const struct flag_group groups[] = {{"Flags", flags, &values}};
+    const struct usage usage = {
+        "pull",
+        "MODEL",
+        "Prints the path of MODEL's GGUF file, after downloading or importing it if need be.\n"
+        "MODEL is a GGUF file, a safetensors folder, or owner/repo[:quant] on Hugging Face.\n"
+        "HF_TOKEN opens gated models, HF_ENDPOINT names a mirror, BOUGH_CACHE moves the cache.",
+        groups,
+        LENGTH_OF(groups),
+        .max_operands = 1,
+    };
+    const char *name = argv[flags_parse(&usage, argc, argv)];
+    if (!name) return fail("MODEL is missing; try: bough pull HuggingFaceTB/SmolLM2-135M-Instruct");
+    if (values.verbose) bough_set_log(print_log, NULL);
+
+    char *path = NULL;
+    bough_status status = pull_with_progress(name, values.quant, &path);
+    if (status == BOUGH_OK && strcmp(path, name) == 0) status = check_model(path);
+    if (status == BOUGH_OK) puts(path);
+    bough_free(path);
+    return exit_code(status);
+}
