@@ -1,5 +1,6 @@
 add_executable(bough_cli
   main.c
+  bench.c
   flags.c
   generate.c
   input.c

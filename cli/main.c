@@ -12,6 +12,7 @@ static const struct command {
     {"run", command_run, "generate branches from a prompt, and pick one"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"pull", command_pull, "download or import a model, and print its path"},
+    {"bench", command_bench, "time steps or the sampler"},
     {0},
 };
 

@@ -10,6 +10,6 @@ target_sources(bough PRIVATE
   quant.c
   runtime.c
 
-  swap.c
+  swap.c swap_attention.c swap_check.c swap_matmul.c swap_rope.c swap_rows.c
 )
 target_link_libraries(bough PRIVATE llama)

@@ -8,9 +8,9 @@ struct ggml_tensor;
 struct kernels;
 struct swap;
 
-/* `name` is bough_tree_options.kernels. `*swap` is NULL where llama.cpp's kernels stay: for "off",
+/* `name` is bough_tree_options.kernels. `*out` is NULL where llama.cpp's kernels stay: for "off",
  * for "auto" on a CPU that we have no SIMD tier for, and when the start-up check fails. */
-bough_status swap_create(const char *name, int n_threads, struct swap **swap);
+bough_status swap_create(const char *name, int n_threads, struct swap **out);
 void swap_free(struct swap *swap);
 
 /* The tier in use. For NULL, the best one for this CPU, which the sampler still wants. */

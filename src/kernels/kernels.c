@@ -1,52 +1,61 @@
 #include "kernels/kernels.h"
 
-#include "base/util.h"
+#include "kernels/scalar/scalar.h"
 
-#include <math.h>
+#include <pthread.h>
 
-static float block_maxima(const float *x, size_t n, float *maxima)
+#ifdef BOUGH_HAVE_AVX2
+#include "kernels/avx2/slots.h"
+
+#include <cpuid.h>
+
+static bool cpu_has_avx2(void)
 {
-    float top = -INFINITY;
-    for (size_t start = 0; start < n; start += LOGIT_BLOCK) {
-        float block = -INFINITY;
-        for (size_t i = start; i < MIN(n, start + LOGIT_BLOCK); i++) block = MAX(x[i], block);
-        *maxima++ = block;
-        top = MAX(block, top);
+    /* The built-in also asks whether the system saves the wide registers; not every compiler's
+     * knows F16C. */
+    unsigned a, b, c, d;
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+}
+#endif
+
+static struct kernels tiers[2];
+static size_t n_tiers;
+
+static void fill_tiers(void)
+{
+    struct kernels table = {.name = "scalar"};
+    scalar_fill_logits(&table);
+    scalar_fill_matmul(&table);
+    scalar_fill_attention(&table);
+    scalar_fill_rows(&table);
+    tiers[n_tiers++] = table;
+
+#ifdef BOUGH_HAVE_AVX2
+    if (cpu_has_avx2()) {
+        table.name = "avx2";
+        avx2_fill_logits(&table);
+        avx2_fill_matmul(&table);
+        avx2_fill_attention(&table);
+        avx2_fill_rows(&table);
+        tiers[n_tiers++] = table;
     }
-    return top;
+#endif
 }
 
-static double sum_exp(const float *x, size_t n, float shift, double *weighted)
+static size_t count_tiers(void)
 {
-    double sum = 0, moment = 0;
-    for (size_t i = 0; i < n; i++) {
-        if (!(x[i] > -INFINITY)) continue;
-        double e = expf(x[i] - shift);
-        sum += e;
-        moment += e * (x[i] - shift);
-    }
-    if (weighted) *weighted = moment;
-    return sum;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill_tiers);
+    return n_tiers;
 }
-
-static double exp_shifted(const float *x, size_t n, float shift, float scale, float *out)
-{
-    double sum = 0;
-    for (size_t i = 0; i < n; i++) {
-        out[i] = x[i] > -INFINITY ? expf((x[i] - shift) * scale) : 0;
-        sum += out[i];
-    }
-    return sum;
-}
-
-static const struct kernels scalar = {"scalar", block_maxima, sum_exp, exp_shifted};
 
 const struct kernels *kernels_tier(size_t index)
 {
-    return index == 0 ? &scalar : NULL;
+    return index < count_tiers() ? &tiers[index] : NULL;
 }
 
 const struct kernels *kernels_best(void)
 {
-    return &scalar;
+    return &tiers[count_tiers() - 1];
 }

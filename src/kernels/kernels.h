@@ -1,16 +1,21 @@
 /* The table of kernels. Plain C fills it and is their definition; each instruction set then
- * overwrites the slots that it improves. */
+ * overwrites the slots that it improves. No pointer to floats or rows needs more than its type's
+ * alignment; panels and scratch start on a cache line. */
 #ifndef BOUGH_KERNELS_KERNELS_H
 #define BOUGH_KERNELS_KERNELS_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "kernels/formats.h"
+
+struct strip;
+struct sweep;
 
 /* Logits are scanned in blocks of this many. */
 enum { LOGIT_BLOCK = 64 };
 
 struct kernels {
     const char *name;
+
+    /* ---- For the sampler ---- */
 
     /* maxima[b] = the largest of block b, for DIV_UP(n, LOGIT_BLOCK) blocks; returns the largest of
      * all. NaN counts as minus infinity, here and in the next two. */
@@ -21,6 +26,36 @@ struct kernels {
     /* out[i] = exp((x[i] - shift) * scale), likewise, for scale > 0; returns their sum.
      * `out` may be `x`. */
     double (*exp_shifted)(const float *x, size_t n, float shift, float scale, float *out);
+
+    /* ---- For matmul.h. A panel's layout is the tier's own, so these three go together. ---- */
+
+    /* A multiple of 64. */
+    size_t (*panel_bytes)(enum format format, size_t length);
+    /* Puts values [first, end) of up to PANEL_COLUMNS columns into a panel. */
+    void (*pack)(enum format format, size_t length, const float *const *columns, size_t n_columns,
+                 size_t first, size_t end, void *panel);
+    void (*multiply)(const struct strip *strip, void *scratch);
+
+    /* ---- For attention.h ---- */
+
+    void (*attend)(const struct sweep *sweep, void *scratch);
+
+    /* ---- Rows of n floats. `out` may be one of the inputs. ---- */
+
+    void (*add)(float *out, const float *a, const float *b, size_t n);
+    void (*mul)(float *out, const float *a, const float *b, size_t n);
+    /* out += x * scale */
+    void (*add_scaled)(float *out, const float *x, float scale, size_t n);
+    /* gate * sigmoid(gate) * up */
+    void (*swiglu)(float *out, const float *gate, const float *up, size_t n);
+    /* x / sqrt(mean(x^2) + epsilon), times `weights` unless that is NULL */
+    void (*rms_norm)(float *out, const float *x, const float *weights, float epsilon, size_t n);
+    /* Turns pairs of x: out[i] = x[i] * cosines[i] + x[partner of i] * sines[i]. The partner is the
+     * neighbour (i ^ 1), or with `halves` the same place in the other half. n is even. */
+    void (*rotate)(float *out, const float *x, const float *cosines, const float *sines,
+                   bool halves, size_t n);
+    /* Rounds to half floats, ties to even. */
+    void (*to_half)(uint16_t *out, const float *x, size_t n);
 };
 
 /* The tiers that this CPU runs, from index 0 (scalar) up; NULL past the last. */

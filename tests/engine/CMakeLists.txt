@@ -1,0 +1,1 @@
+bough_c_test(swap test_swap.c)

@@ -1,0 +1,138 @@
+"""Times bough beside stock llama.cpp and prints the table of docs/benchmarks.md.
+
+A machine's speed drifts, so each round runs the sides back to back, in alternating order, and a
+ratio is taken within a round. The table gives the median of the rounds, and their range.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
+LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct:q4_k_m"
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Work:
+    model: str
+    prefix: int
+    branches: int
+    kind: str = "step"
+    steps: int = 32
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    work: Work
+    ours: str
+    theirs: str = ""  # where the peer's figure has another name
+
+
+@dataclass(frozen=True)
+class Round:
+    ours: Figures
+    stock: list[Figures]  # with flash attention off, and on
+
+
+ALONE = Work(SMALL, 256, 1, steps=96)
+LONG = Work(SMALL, 2048, 16)
+FOUR_BIT = Work(LARGER, 256, 1)
+SAMPLES = Work(SMALL, 32, 16, "sample")
+
+SPEED = [
+    Row("step, 1 branch, prefix 256", ALONE, "step_ms"),
+    Row("step, 16 branches, prefix 256", Work(SMALL, 256, 16), "step_ms"),
+    Row("step, 16 branches, prefix 2,048", LONG, "step_ms"),
+    Row("prefill of 2,048 tokens", LONG, "prefill_ms"),
+    Row("step, 1 branch, SmolLM2-360M Q4_K_M", FOUR_BIT, "step_ms"),
+    Row("one sample with default settings", SAMPLES, "sample_us"),
+    Row("one sample, then accepted and scored", SAMPLES, "sample_accept_us", "sample_us"),
+]
+MEMORY = [
+    Row("1 branch, prefix 256", ALONE, "peak_MiB"),
+    Row("16 branches, prefix 2,048", LONG, "peak_MiB"),
+    Row("1 branch, SmolLM2-360M Q4_K_M", FOUR_BIT, "peak_MiB"),
+]
+
+
+def measure(*command: object) -> Figures:
+    """Runs a program that prints its figures as JSON, and adds its peak resident memory."""
+    words = [str(word) for word in command]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(f"failed: {' '.join(words)}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return {**json.loads(output), "peak_MiB": usage.ru_maxrss * unit / 2**20}
+
+
+def run_round(args: argparse.Namespace, work: Work, path: str, ours_first: bool) -> Round:
+    def ours() -> Figures:
+        sizes = ("--prefix", work.prefix, "-n", work.branches, "--steps", work.steps)
+        options = ("-t", args.threads, "--gpu-layers", 0, "--json")
+        return measure(args.bough, "bench", work.kind, "-m", path, *sizes, *options)
+
+    def stock() -> list[Figures]:
+        sizes = (work.prefix, work.branches, work.steps, args.threads)
+        return [measure(args.peer, path, *sizes, flash) for flash in (0, 1)]
+
+    return Round(ours(), stock()) if ours_first else Round(stock=stock(), ours=ours())
+
+
+def print_row(row: Row, rounds: list[Round], ours_over_stock: bool) -> None:
+    ours = [one.ours[row.ours] for one in rounds]
+    stock = [min(side[row.theirs or row.ours] for side in one.stock) for one in rounds]
+    ratios = [a / b if ours_over_stock else b / a for a, b in zip(ours, stock, strict=True)]
+    unit = row.ours.rsplit("_", 1)[1]
+    cells = [
+        row.title,
+        f"{statistics.median(stock):,.1f} {unit}",
+        f"{statistics.median(ours):,.1f} {unit}",
+        f"{statistics.median(ratios):.2f}",
+        f"{min(ratios):.2f} to {max(ratios):.2f}",
+    ]
+    print(f"| {' | '.join(cells)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--bough", required=True)
+    parser.add_argument("--peer", required=True)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=2)
+    args = parser.parse_args()
+
+    paths = {
+        model: subprocess.check_output([args.bough, "pull", model], text=True).rstrip("\n")
+        for model in (SMALL, LARGER)
+    }
+    results: dict[Work, list[Round]] = {row.work: [] for row in SPEED + MEMORY}
+    for number in range(args.rounds):
+        print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
+        for work, rounds in results.items():
+            rounds.append(run_round(args, work, paths[work.model], number % 2 == 0))
+
+    last = results[LONG][-1].ours
+    print(f"\nSmolLM2-135M Q8_0 unless named; {args.threads} threads; kernels {last['kernels']}.")
+    for heading, ratio, rows in (
+        ("work", "times faster", SPEED),
+        ("peak memory", "bough / stock", MEMORY),
+    ):
+        print(f"\n| {heading} | stock | bough | {ratio} | range |\n{'| --- ' * 5}|")
+        for row in rows:
+            print_row(row, results[row.work], rows is MEMORY)
+    if "fork_bytes" in last:
+        print(f"\nA fork of a {LONG.prefix:,}-token prefix adds {last['fork_bytes']:.0f} bytes.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,241 @@
+/* `bough bench`: times one prefill and then steps of generation. bench/peer.c does the same work on
+ * stock llama.cpp, so the two have to agree on the prompt and on what is timed. */
+#include "commands.h"
+#include "model.h"
+#include "program.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+enum { WARM_UP_STEPS = 2, IDLE_FORKS = 1000, MAX_FIGURES = 6 };
+
+struct bench {
+    int32_t n_prefix, n_branches, n_steps;
+    bool json;
+
+    bough_tree *tree;
+    bough_branch branches[BOUGH_MAX_SEQUENCES];
+    double *times; /* [2][n_steps * n_branches] */
+    struct figure {
+        const char *key, *meaning;
+        double value;
+    } figures[MAX_FIGURES];
+    size_t n_figures;
+};
+
+#define BENCH(field) .offset = offsetof(struct bench, field)
+
+static const struct flag bench_flags[] = {
+    {0, "prefix", "N", "tokens in the shared prompt (256)", FLAG_INT, BENCH(n_prefix), 1, 1 << 20},
+    {'n', "branches", "N", "branches (16)", FLAG_INT, BENCH(n_branches), 1, BOUGH_MAX_SEQUENCES},
+    {0, "steps", "N", "steps to time (32)", FLAG_INT, BENCH(n_steps), 1, 10000},
+    {0, "json", NULL, "print the figures as a JSON object", FLAG_SWITCH, BENCH(json)},
+    {0},
+};
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        int tried = exit_code(call);                                                               \
+        if (tried != EXIT_OK) return tried;                                                        \
+    } while (0)
+
+static void note(struct bench *bench, const char *key, double value, const char *meaning)
+{
+    bench->figures[bench->n_figures++] = (struct figure){key, meaning, value};
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+static double median(double *values, size_t n)
+{
+    qsort(values, n, sizeof *values, by_value);
+    return (values[(n - 1) / 2] + values[n / 2]) / 2;
+}
+
+/* Reads a prompt of scattered ids into branch 0. No kernel's time depends on what it says. */
+static int prefill(struct bench *bench, int32_t n_vocab, double *took_ms)
+{
+    bough_sampling sampling;
+    bough_sampling_init(&sampling, sizeof sampling);
+    sampling.has_seed = sampling.ignore_end = true;
+    bough_root_options options;
+    bough_root_options_init(&options, sizeof options);
+    options.sampling = &sampling;
+    TRY(bough_branch_create(bench->tree, &options, &bench->branches[0]));
+
+    bough_token *prompt = calloc((size_t)bench->n_prefix, sizeof *prompt);
+    if (!prompt) return fail("out of memory");
+    for (int64_t i = 0; i < bench->n_prefix; i++) prompt[i] = (100 + i * 7919) % n_vocab;
+    double start = elapsed_ms();
+    bough_status status =
+        bough_branch_prefill(bench->tree, bench->branches[0], prompt, (size_t)bench->n_prefix, 0);
+    *took_ms = elapsed_ms() - start;
+    free(prompt);
+    return exit_code(status);
+}
+
+/* The heap counts llama.cpp's allocations as well as ours. Only glibc tells its size. */
+static int weigh_forks(struct bench *bench)
+{
+#ifdef __GLIBC__
+    bough_branch forks[IDLE_FORKS];
+    struct mallinfo2 before = mallinfo2();
+    for (size_t i = 0; i < IDLE_FORKS; i++)
+        TRY(bough_branch_fork(bench->tree, bench->branches[0], 0, &forks[i]));
+    struct mallinfo2 after = mallinfo2();
+    double grown =
+        (double)(after.uordblks + after.hblkhd) - (double)(before.uordblks + before.hblkhd);
+    note(bench, "fork_bytes", grown / IDLE_FORKS, "bytes of heap for a fork");
+    for (size_t i = 0; i < IDLE_FORKS; i++) TRY(bough_branch_prune(bench->tree, forks[i]));
+#else
+    (void)bench;
+#endif
+    return EXIT_OK;
+}
+
+static int generate_step(struct bench *bench)
+{
+    bough_token tokens[BOUGH_MAX_SEQUENCES];
+    return exit_code(
+        bough_tree_generate(bench->tree, bench->branches, (size_t)bench->n_branches, tokens));
+}
+
+/* The first step only samples, and the second gives each branch its sequence. */
+static int fork_and_warm_up(struct bench *bench)
+{
+    TRY(bough_branch_fork_many(bench->tree, bench->branches[0], 0, (size_t)bench->n_branches - 1,
+                               bench->branches + 1));
+    int code = EXIT_OK;
+    for (int i = 0; i < WARM_UP_STEPS && code == EXIT_OK; i++) code = generate_step(bench);
+    return code;
+}
+
+static int time_steps(struct bench *bench)
+{
+    for (int32_t s = 0; s < bench->n_steps; s++) {
+        double start = elapsed_ms();
+        int code = generate_step(bench);
+        if (code != EXIT_OK) return code;
+        bench->times[s] = elapsed_ms() - start;
+    }
+    double step_ms = median(bench->times, (size_t)bench->n_steps);
+    note(bench, "step_ms", step_ms, "ms a step, with sampling (median)");
+    note(bench, "tokens_per_s", 1e3 * bench->n_branches / step_ms, "tokens a second");
+    return weigh_forks(bench);
+}
+
+/* Each row of logits is sampled once, fresh from the model, as in real use. */
+static int time_samples(struct bench *bench)
+{
+    size_t n = 0, n_branches = (size_t)bench->n_branches;
+    double *sample_us = bench->times, *both_us = sample_us + bench->n_steps * n_branches;
+    for (int32_t s = 0; s < bench->n_steps; s++) {
+        TRY(bough_tree_flush(bench->tree, bench->branches, n_branches));
+        for (size_t b = 0; b < n_branches; b++, n++) {
+            bough_token token;
+            double start = elapsed_ms();
+            TRY(bough_branch_sample(bench->tree, bench->branches[b], &token));
+            sample_us[n] = (elapsed_ms() - start) * 1e3;
+            TRY(bough_branch_accept(bench->tree, bench->branches[b], token));
+            both_us[n] = (elapsed_ms() - start) * 1e3;
+        }
+    }
+    note(bench, "sample_us", median(sample_us, n), "us a sample (median)");
+    note(bench, "sample_accept_us", median(both_us, n), "us a sample and its accept (median)");
+    return EXIT_OK;
+}
+
+static int measure(struct bench *bench, bool samples)
+{
+    bough_tree_info info;
+    TRY(bough_tree_get_info(bench->tree, &info, sizeof info));
+    double prefill_ms;
+    int code = prefill(bench, info.n_vocab, &prefill_ms);
+    if (code == EXIT_OK) code = fork_and_warm_up(bench);
+    if (code != EXIT_OK) return code;
+    if (samples) return time_samples(bench);
+
+    note(bench, "prefill_ms", prefill_ms, "ms to read the prefix");
+    note(bench, "prefill_tokens_per_s", 1e3 * bench->n_prefix / prefill_ms,
+         "of its tokens a second");
+    return time_steps(bench);
+}
+
+static int report(const struct bench *bench)
+{
+    bough_tree_info info;
+    TRY(bough_tree_get_info(bench->tree, &info, sizeof info));
+    if (!bench->json) {
+        printf("prefix %d, branches %d, threads %d, kernels %s\n", bench->n_prefix,
+               bench->n_branches, info.n_threads, info.kernels);
+        for (size_t i = 0; i < bench->n_figures; i++)
+            printf("%10.2f %s\n", bench->figures[i].value, bench->figures[i].meaning);
+        return EXIT_OK;
+    }
+    json_t *object =
+        json_pack("{sisisisiss}", "prefix", bench->n_prefix, "branches", bench->n_branches, "steps",
+                  bench->n_steps, "threads", info.n_threads, "kernels", info.kernels);
+    int failed = 0;
+    for (size_t i = 0; i < bench->n_figures; i++)
+        failed |=
+            json_object_set_new(object, bench->figures[i].key, json_real(bench->figures[i].value));
+    char *text = failed ? NULL : json_dumps(object, JSON_REAL_PRECISION(6));
+    json_decref(object);
+    if (!text) return fail("out of memory");
+    puts(text);
+    free(text);
+    return EXIT_OK;
+}
+
+int command_bench(int argc, char **argv)
+{
+    struct bench bench = {.n_prefix = 256, .n_branches = 16, .n_steps = 32};
+    struct model_choice choice = model_choice_default();
+    bough_tree_options options;
+    bough_tree_options_init(&options, sizeof options);
+    const struct flag_group groups[] = {
+        {"Work", bench_flags, &bench},
+        {"Model", model_flags, &choice},
+        {NULL, gpu_flags, &choice},
+        {NULL, tree_flags, &options},
+    };
+    const struct usage usage = {
+        "bench",
+        "step|sample -m MODEL",
+        "Reads a prompt, forks it and generates with the default sampler settings. 'step' times\n"
+        "the prompt and the steps; 'sample' times the sampler alone.",
+        groups,
+        LENGTH_OF(groups),
+        .max_operands = 1,
+    };
+    const char *kind = argv[flags_parse(&usage, argc, argv)];
+    if (!kind) return fail("bench needs 'step' or 'sample'");
+    bool samples = strcmp(kind, "sample") == 0;
+    if (!samples && strcmp(kind, "step") != 0)
+        return fail("bench takes 'step' or 'sample', not '%s'", kind);
+
+    if (!options.n_sequences) options.n_sequences = bench.n_branches;
+    if (!options.n_cells)
+        options.n_cells = bench.n_prefix + bench.n_branches * (bench.n_steps + WARM_UP_STEPS);
+    bench.times = calloc((size_t)2 * bench.n_steps * bench.n_branches, sizeof *bench.times);
+    if (!bench.times) return fail("out of memory");
+
+    bough_model *model = NULL;
+    int code = model_open(&choice, &model);
+    if (code == EXIT_OK) code = exit_code(bough_tree_create(model, &options, &bench.tree));
+    if (code == EXIT_OK) code = measure(&bench, samples);
+    if (code == EXIT_OK) code = report(&bench);
+    bough_tree_free(bench.tree);
+    bough_model_free(model);
+    free(bench.times);
+    return code;
+}

@@ -1,0 +1,73 @@
+/* MUL_MAT, and MUL_MAT_ID for a mixture of experts. */
+#include "engine/swap_ops.h"
+#include "kernels/matmul.h"
+
+bool row_format_of(enum ggml_type type, struct row_format *format)
+{
+    const struct ggml_type_traits *traits = ggml_get_type_traits(type);
+    *format = (struct row_format){FORMAT_OTHER, (size_t)traits->blck_size, traits->type_size,
+                                  traits->to_float};
+    switch (type) {
+    case GGML_TYPE_F32: format->id = FORMAT_F32; break;
+    case GGML_TYPE_F16: format->id = FORMAT_F16; break;
+    case GGML_TYPE_BF16: format->id = FORMAT_BF16; break;
+    case GGML_TYPE_Q8_0: format->id = FORMAT_Q8_0; break;
+    case GGML_TYPE_Q4_0: format->id = FORMAT_Q4_0; break;
+    case GGML_TYPE_Q5_0: format->id = FORMAT_Q5_0; break;
+    case GGML_TYPE_Q4_K: format->id = FORMAT_Q4_K; break;
+    case GGML_TYPE_Q5_K: format->id = FORMAT_Q5_K; break;
+    case GGML_TYPE_Q6_K: format->id = FORMAT_Q6_K; break;
+    default: return traits->to_float && SUPER_BLOCK % traits->blck_size == 0;
+    }
+    return true;
+}
+
+/* Weights are [length, rows, matrices], inputs [length, inner, outer] and ids [inner, outer].
+ * All of a token's experts may share one input. */
+static bool describe(const struct ggml_tensor *node, struct matmul *matmul)
+{
+    const struct ggml_tensor *weights = node->src[0], *in = node->src[1], *ids = node->src[2];
+    *matmul = (struct matmul){
+        .weights = {weights->data, .n_rows = weights->ne[1], weights->ne[0], weights->nb[1]},
+        .n_matrices = weights->ne[2],
+        .matrix_stride = weights->nb[2],
+        .n_inner = node->ne[1],
+        .n_outer = node->ne[2],
+        .in = in->data,
+        .in_stride = {in->ne[1] == 1 ? 0 : in->nb[1], in->nb[2]},
+        .out = node->data,
+        .out_stride = {node->nb[1], node->nb[2]},
+    };
+    if (ids) {
+        matmul->ids = ids->data;
+        matmul->ids_stride[0] = ids->nb[0];
+        matmul->ids_stride[1] = ids->nb[1];
+    }
+    return row_format_of(weights->type, &matmul->weights.format);
+}
+
+static bool accept(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
+    struct matmul matmul;
+    if (!has_float_rows(node) || !has_float_rows(in) || node->ne[3] != 1 || weights->ne[0] == 0 ||
+        (in->ne[1] != 1 && in->ne[1] != node->ne[1]) || !describe(node, &matmul) ||
+        weights->nb[0] != matmul.weights.format.block_bytes)
+        return false;
+
+    struct memo_key key = {{in}, {(int32_t)weights->type, (int32_t)node->ne[1]}};
+    return swap_reserve_scratch(swap, matmul_scratch_bytes(&matmul)) &&
+           swap_reserve_memo(swap, SLOT_PANELS, 1, matmul.n_matrices == 1 ? &key : NULL,
+                             matmul_panel_bytes(swap_kernels(swap), &matmul), note);
+}
+
+static void run(const struct swap *swap, const struct ggml_tensor *node, const struct note *note,
+                struct worker *worker)
+{
+    struct matmul matmul;
+    describe(node, &matmul);
+    matmul_run(swap_kernels(swap), &matmul, swap_memory(swap, note->slot), note->ready, worker);
+}
+
+const struct swap_op swap_matmul = {"MUL_MAT", accept, run};
+const struct swap_op swap_experts = {"MUL_MAT_ID", accept, run};

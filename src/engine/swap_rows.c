@@ -1,0 +1,143 @@
+/* The small ops between the matmuls, which work a row at a time. A build of llama.cpp for any x86
+ * runs them without wide vectors, and they would then take a fifth of a prefill. */
+#include "engine/swap_ops.h"
+
+#include <string.h>
+
+/* Counts a thread's share of the rows of `shape` in three dimensions. */
+struct rows {
+    const struct ggml_tensor *shape;
+    size_t at, end;
+    int64_t index[3];
+};
+
+static struct rows share_rows(const struct ggml_tensor *shape, const struct worker *worker)
+{
+    struct rows rows = {.shape = shape};
+    team_split(worker, (size_t)ggml_nrows(shape), &rows.at, &rows.end);
+    int64_t at = (int64_t)rows.at, outer = at / shape->ne[1];
+    rows.index[0] = at % shape->ne[1];
+    rows.index[1] = outer % shape->ne[2];
+    rows.index[2] = outer / shape->ne[2];
+    return rows;
+}
+
+static void next_row(struct rows *rows)
+{
+    rows->at++;
+    for (int d = 0; d < 3 && ++rows->index[d] == rows->shape->ne[d + 1]; d++) rows->index[d] = 0;
+}
+
+/* That row of a tensor, which repeats where it is smaller. */
+static float *row_of(const struct ggml_tensor *tensor, const struct rows *rows)
+{
+    char *row = tensor->data;
+    for (int d = 0; d < 3; d++) {
+        int64_t index = rows->index[d], n = tensor->ne[d + 1];
+        if (n > 1) row += (index < n ? index : index % n) * tensor->nb[d + 1];
+    }
+    return (float *)row;
+}
+
+/* ---- ADD and MUL ---- */
+
+static bool accept_pair(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap, (void)note;
+    return has_float_rows(node) && has_float_rows(node->src[0]) && has_float_rows(node->src[1]) &&
+           node->src[1]->ne[0] == node->ne[0];
+}
+
+static void run_pair(void (*kernel)(float *, const float *, const float *, size_t),
+                     const struct ggml_tensor *node, const struct worker *worker)
+{
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
+        kernel(row_of(node, &rows), row_of(node->src[0], &rows), row_of(node->src[1], &rows),
+               node->ne[0]);
+}
+
+static void run_add(const struct swap *swap, const struct ggml_tensor *node,
+                    const struct note *note, struct worker *worker)
+{
+    (void)note;
+    run_pair(swap_kernels(swap)->add, node, worker);
+}
+
+static void run_mul(const struct swap *swap, const struct ggml_tensor *node,
+                    const struct note *note, struct worker *worker)
+{
+    (void)note;
+    run_pair(swap_kernels(swap)->mul, node, worker);
+}
+
+const struct swap_op swap_add = {"ADD", accept_pair, run_add};
+const struct swap_op swap_mul = {"MUL", accept_pair, run_mul};
+
+/* ---- RMS_NORM ---- */
+
+static bool accept_norm(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap;
+    memcpy(&note->epsilon, node->op_params, sizeof note->epsilon);
+    return has_float_rows(node) && has_float_rows(node->src[0]);
+}
+
+static void run_norm(const struct swap *swap, const struct ggml_tensor *node,
+                     const struct note *note, struct worker *worker)
+{
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
+        swap_kernels(swap)->rms_norm(row_of(node, &rows), row_of(node->src[0], &rows), NULL,
+                                     note->epsilon, node->ne[0]);
+}
+
+const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_norm};
+
+/* ---- GLU: from two tensors, or from the two halves of one ---- */
+
+static bool accept_glu(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap;
+    note->gate_last = node->op_params[1];
+    return ggml_get_glu_op(node) == GGML_GLU_OP_SWIGLU && has_float_rows(node) &&
+           has_float_rows(node->src[0]) && (!node->src[1] || has_float_rows(node->src[1]));
+}
+
+static void run_glu(const struct swap *swap, const struct ggml_tensor *node,
+                    const struct note *note, struct worker *worker)
+{
+    size_t n = node->ne[0];
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows)) {
+        const float *gate = row_of(node->src[0], &rows), *up = gate;
+        if (node->src[1])
+            up = row_of(node->src[1], &rows);
+        else if (note->gate_last)
+            gate += n;
+        else
+            up += n;
+        swap_kernels(swap)->swiglu(row_of(node, &rows), gate, up, n);
+    }
+}
+
+const struct swap_op swap_glu = {"GLU", accept_glu, run_glu};
+
+/* ---- SET_ROWS: new keys and values into an F16 cache ---- */
+
+static bool accept_set_rows(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap, (void)note;
+    return node->type == GGML_TYPE_F16 && node->nb[0] == sizeof(uint16_t) &&
+           has_float_rows(node->src[0]) && ggml_is_matrix(node->src[0]) &&
+           node->src[1]->type == GGML_TYPE_I64 && ggml_is_contiguous(node->src[1]);
+}
+
+static void run_set_rows(const struct swap *swap, const struct ggml_tensor *node,
+                         const struct note *note, struct worker *worker)
+{
+    (void)note;
+    const int64_t *cells = node->src[1]->data;
+    for (struct rows rows = share_rows(node->src[0], worker); rows.at < rows.end; next_row(&rows))
+        swap_kernels(swap)->to_half((uint16_t *)((char *)node->data + cells[rows.at] * node->nb[1]),
+                                    row_of(node->src[0], &rows), node->ne[0]);
+}
+
+const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows};

@@ -1,0 +1,223 @@
+/* Attention for many queries, as two matrix products for each tile of cells. */
+#include "kernels/avx2/attention.h"
+
+enum { MAX_VECTORS = QUERY_PADDING / LANES, MAX_SUMS = 12 };
+
+/* Up to MAX_VECTORS vectors of queries. Each array has that many vectors for each of its rows. */
+struct band {
+    const struct query *queries;
+    size_t n_queries, n_vectors;
+    __m256 *keyed; /* [key size]: the queries, scaled */
+    __m256 *sums;  /* [value size] */
+    __m256 *top, *total;
+    __m256i *token_low, *token_high; /* the two halves of each query's bit */
+};
+
+struct tile {
+    size_t first, n_cells;
+    float *keys, *values; /* [CELL_TILE][size] */
+    __m256 *scores;       /* [CELL_TILE][vectors] */
+};
+
+static struct band band_at(const struct sweep *sweep, __m256 *memory, size_t first_query)
+{
+    size_t n_rows = sweep->keys.head_size + sweep->values.head_size + 4;
+    struct band band = {sweep->queries + first_query,
+                        MIN(QUERY_PADDING, sweep->n_queries - first_query), .n_vectors = 0};
+    size_t n = band.n_vectors = DIV_UP(band.n_queries, LANES);
+    band.keyed = memory + first_query / LANES * n_rows;
+    band.sums = band.keyed + sweep->keys.head_size * n;
+    band.top = band.sums + sweep->values.head_size * n;
+    band.total = band.top + n;
+    band.token_low = (__m256i *)band.total + n;
+    band.token_high = band.token_low + n;
+    return band;
+}
+
+/* The queries of vector `v`. Spare lanes repeat the last, and are never stored. */
+static void band_lanes(const struct band *band, size_t v, const struct query *lanes[LANES])
+{
+    for (size_t i = 0; i < LANES; i++)
+        lanes[i] = &band->queries[MIN(v * LANES + i, band->n_queries - 1)];
+}
+
+static void load_band(const struct sweep *sweep, const struct band *band)
+{
+    size_t n = band->n_vectors;
+    __m256 scale = splat(sweep->scale * (float)M_LOG2E), block[LANES];
+    for (size_t v = 0; v < n; v++) {
+        const struct query *lanes[LANES];
+        band_lanes(band, v, lanes);
+        for (size_t d = 0; d < sweep->keys.head_size; d += LANES) {
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                block[i] = _mm256_loadu_ps(lanes[i]->vector + d) * scale;
+            transpose(block);
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++) band->keyed[(d + i) * n + v] = block[i];
+        }
+        for (size_t d = 0; d < sweep->values.head_size; d += LANES) {
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                block[i] = _mm256_loadu_ps(lanes[i]->partial->sum + d);
+            transpose(block);
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++) band->sums[(d + i) * n + v] = block[i];
+        }
+        for (size_t i = 0; i < LANES; i++) {
+            band->top[v][i] = lanes[i]->partial->top;
+            band->total[v][i] = lanes[i]->partial->total;
+            ((uint32_t *)(band->token_low + v))[i] = (uint32_t)lanes[i]->token;
+            ((uint32_t *)(band->token_high + v))[i] = (uint32_t)(lanes[i]->token >> 32);
+        }
+    }
+}
+
+static void store_band(const struct sweep *sweep, const struct band *band)
+{
+    size_t n = band->n_vectors;
+    for (size_t v = 0; v < n; v++) {
+        const struct query *lanes[LANES];
+        band_lanes(band, v, lanes);
+        for (size_t d = 0; d < sweep->values.head_size; d += LANES) {
+            __m256 block[LANES];
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++) block[i] = band->sums[(d + i) * n + v];
+            transpose(block);
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                _mm256_storeu_ps(lanes[i]->partial->sum + d, block[i]);
+        }
+        for (size_t i = 0; i < LANES; i++) {
+            lanes[i]->partial->top = band->top[v][i];
+            lanes[i]->partial->total = band->total[v][i];
+        }
+    }
+}
+
+/* Rows that are summed together: as many as the registers hold, and a divisor of HEAD_MULTIPLE. */
+INLINE size_t rows_together(size_t n_vectors)
+{
+    return n_vectors == 1 ? 8 : 4;
+}
+
+/* `fetch`, if not NULL, is the half of the cache whose next tile is fetched meanwhile. */
+INLINE void score_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
+                       const struct tile *tile, const struct cache_view *fetch)
+{
+    const size_t n_rows = rows_together(n_vectors), size = sweep->keys.head_size;
+    size_t row_bytes = fetch ? format_bytes(&fetch->format, fetch->head_size) : 0;
+    for (size_t c = 0; c < tile->n_cells; c += n_rows) {
+        size_t next = tile->first + CELL_TILE + c;
+        if (fetch) prefetch_cells(sweep, fetch, row_bytes, next, next + n_rows);
+        __m256 sums[MAX_SUMS];
+        FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++) sums[i] = splat(0);
+        outer_products(sums, n_rows, n_vectors, tile->keys + c * size, size, 1, band->keyed, size);
+        FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
+            tile->scores[c * n_vectors + i] = sums[i];
+    }
+}
+
+static void cap_and_mask(const struct sweep *sweep, const struct band *band,
+                         const struct tile *tile)
+{
+    size_t n = band->n_vectors;
+    if (sweep->softcap != 0)
+        for (size_t i = 0; i < tile->n_cells * n; i++)
+            tile->scores[i] = soft_cap(tile->scores[i], sweep->softcap * (float)M_LOG2E);
+    if (!sweep->seen_by) return;
+    for (size_t c = 0; c < tile->n_cells; c++) {
+        const char *seen_by = (const char *)&sweep->seen_by[sweep->cells[tile->first + c]];
+        __m256i low = splat_word(seen_by), high = splat_word(seen_by + 4);
+        for (size_t v = 0; v < n; v++) {
+            __m256i seen = (low & band->token_low[v]) | (high & band->token_high[v]);
+            __m256 hidden = (__m256)_mm256_cmpeq_epi32(seen, _mm256_setzero_si256());
+            __m256 *score = &tile->scores[c * n + v];
+            *score = _mm256_blendv_ps(*score, splat(-INFINITY), hidden);
+        }
+    }
+}
+
+/* Turns the scores into weights. `kept` is what the band's earlier sums are to be multiplied by. */
+INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct tile *tile,
+                       __m256 kept[MAX_VECTORS])
+{
+    __m256 top[MAX_VECTORS], total[MAX_VECTORS], *scores = tile->scores;
+    size_t n_scores = tile->n_cells * n_vectors;
+    FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) top[v] = band->top[v];
+    for (size_t i = 0; i < n_scores; i += n_vectors)
+        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
+            top[v] = _mm256_max_ps(top[v], scores[i + v]);
+
+    FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+        kept[v] = softmax_weight(band->top[v] - top[v]);
+        total[v] = band->total[v] * kept[v];
+        band->top[v] = top[v];
+    }
+    for (size_t i = 0; i < n_scores; i += n_vectors) {
+        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+            __m256 weight = softmax_weight(scores[i + v] - top[v]);
+            scores[i + v] = weight;
+            total[v] += weight;
+        }
+    }
+    FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) band->total[v] = total[v];
+}
+
+INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct band *band,
+                       const struct tile *tile, const __m256 kept[MAX_VECTORS],
+                       const struct cache_view *fetch)
+{
+    const size_t n_rows = rows_together(n_vectors), size = sweep->values.head_size;
+    size_t row_bytes = fetch ? format_bytes(&fetch->format, fetch->head_size) : 0;
+    size_t next = tile->first + CELL_TILE, end = next + CELL_TILE;
+    size_t n_fetched = DIV_UP(CELL_TILE * n_rows, size);
+    for (size_t d = 0; d < size; d += n_rows, next += n_fetched) {
+        if (fetch) prefetch_cells(sweep, fetch, row_bytes, next, MIN(next + n_fetched, end));
+        __m256 sums[MAX_SUMS], *stored = band->sums + d * n_vectors;
+        FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
+            sums[i] = stored[i] * kept[i % n_vectors];
+        outer_products(sums, n_rows, n_vectors, tile->values + d, 1, size, tile->scores,
+                       tile->n_cells);
+        FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++) stored[i] = sums[i];
+    }
+}
+
+INLINE void attend_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
+                        const struct tile *tile, bool fetch)
+{
+    __m256 kept[MAX_VECTORS];
+    score_tile(n_vectors, sweep, band, tile, fetch ? &sweep->keys : NULL);
+    cap_and_mask(sweep, band, tile);
+    weigh_tile(n_vectors, band, tile, kept);
+    add_values(n_vectors, sweep, band, tile, kept, fetch ? &sweep->values : NULL);
+}
+
+void avx2_attend_wide(const struct sweep *sweep, void *scratch)
+{
+    size_t key_size = sweep->keys.head_size;
+    struct tile tile = {.scores = scratch};
+    tile.keys = (float *)(tile.scores + CELL_TILE * MAX_VECTORS);
+    tile.values = tile.keys + CELL_TILE * key_size;
+    __m256 *bands = (__m256 *)(tile.values + CELL_TILE * sweep->values.head_size);
+
+    for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+        struct band band = band_at(sweep, bands, q);
+        load_band(sweep, &band);
+    }
+    for (; tile.first < sweep->n_cells; tile.first += CELL_TILE) {
+        size_t n = tile.n_cells = MIN(CELL_TILE, sweep->n_cells - tile.first);
+        avx2_widen_cells(&sweep->keys, sweep->cells + tile.first, n, tile.keys);
+        avx2_widen_cells(&sweep->values, sweep->cells + tile.first, n, tile.values);
+        /* Scores are made for whole groups of rows, and the spare ones ignored. */
+        memset(tile.keys + n * key_size, 0, (ROUND_UP(n, LANES) - n) * key_size * sizeof(float));
+
+        for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+            struct band band = band_at(sweep, bands, q);
+            bool last = q + QUERY_PADDING >= sweep->n_queries;
+            switch (band.n_vectors) {
+            case 1: attend_tile(1, sweep, &band, &tile, last); break;
+            case 2: attend_tile(2, sweep, &band, &tile, last); break;
+            default: attend_tile(3, sweep, &band, &tile, last);
+            }
+        }
+    }
+    for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+        struct band band = band_at(sweep, bands, q);
+        store_band(sweep, &band);
+    }
+}

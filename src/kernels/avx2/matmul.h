@@ -1,0 +1,91 @@
+/* How the AVX2 matmul's parts fit together.
+ *
+ * A narrow panel (up to NARROW_COLUMNS) is bound by memory. Its columns lie one after another, and
+ * each row of weights is decoded in registers and multiplied along its length.
+ *
+ * A wide panel is bound by arithmetic. Its columns lie across the lanes of one or two vectors, and
+ * weights are broadcast to them from a tile that is decoded once for all panels. No lanes are ever
+ * summed, and scales are applied once for a whole block of eight columns. */
+#ifndef BOUGH_KERNELS_AVX2_MATMUL_H
+#define BOUGH_KERNELS_AVX2_MATMUL_H
+
+#include "kernels/avx2/blocks.h"
+#include "kernels/matmul.h"
+
+enum { NARROW_COLUMNS = 4 };
+
+/* Integer inputs come with two floats for each block: its scale, and a correction for the weights'
+ * offset, -offset * (the sum of the inputs). Where weights have minimums the offset is 1.
+ *
+ * A wide panel holds, for each block, its bytes in runs of four to a lane, then the scales, then
+ * the corrections; each of these is as many vectors as the columns need.
+ * A narrow panel holds, for each column, this: */
+struct narrow_column {
+    int8_t *values;
+    float *scales, *corrections;
+};
+
+INLINE size_t integer_column_bytes(enum format format, size_t length)
+{
+    return length + length / format_input_block(format) * 2 * sizeof(float);
+}
+
+INLINE struct narrow_column narrow_column(enum format format, size_t length, const void *panel,
+                                          size_t column)
+{
+    char *start = (char *)panel + column * ROUND_UP(integer_column_bytes(format, length), 64);
+    float *scales = (float *)(start + length);
+    return (struct narrow_column){(int8_t *)start, scales,
+                                  scales + length / format_input_block(format)};
+}
+
+/* A float panel holds whole vectors for each column if narrow, and for each value if wide. */
+INLINE size_t float_column_length(size_t length)
+{
+    return ROUND_UP(length, LANES);
+}
+
+/* The sums of a strip and one wide panel: [STRIP_ROWS][1 or 2 vectors of columns]. */
+typedef __m256 strip_sums[STRIP_ROWS * 2];
+
+/* Transposes them into columns `first_column` on of the output, or adds them to it. */
+void avx2_store_sums(const struct strip *strip, const strip_sums sums, size_t first_column,
+                     size_t n_columns, bool add);
+
+void avx2_pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
+               size_t first, size_t end, void *panel);
+
+/* Each takes a strip whose panels are all of its kind. */
+void avx2_integer_narrow(const struct strip *strip);
+void avx2_integer_wide(const struct strip *strip, void *scratch);
+void avx2_float_narrow(const struct strip *strip, void *scratch);
+void avx2_float_wide(const struct strip *strip, void *scratch);
+
+/* Row `r` of the strip. Kernels work on several rows at a time, and past the strip's end they
+ * repeat its last row and drop the result. */
+INLINE const char *strip_row(const struct strip *strip, size_t r)
+{
+    return strip->weights.data +
+           (strip->first_row + MIN(r, strip->n_rows - 1)) * strip->weights.row_stride;
+}
+
+/* Fetches the next strip's weights, a few lines at a time, while this one is multiplied. */
+struct lookahead {
+    const char *base;
+    size_t at, end;
+};
+
+INLINE struct lookahead lookahead_start(const struct strip *strip)
+{
+    size_t n_bytes = STRIP_ROWS * strip->weights.row_stride;
+    return (struct lookahead){strip_row(strip, 0), n_bytes, 2 * n_bytes};
+}
+
+INLINE void lookahead_fetch(struct lookahead *ahead, size_t n_lines)
+{
+    if (ahead->at >= ahead->end) return;
+    FOR_UNROLLED (size_t i = 0; i < n_lines; i++) prefetch(ahead->base, ahead->at + i * 64);
+    ahead->at += n_lines * 64;
+}
+
+#endif

@@ -1,0 +1,150 @@
+/* Integer weights times wide panels. */
+#include "kernels/avx2/matmul.h"
+
+enum {
+    TILE_LENGTH = 1024,
+    SUMS_IN_FLIGHT = 8, /* rows times vectors: with the inputs, what the registers hold */
+};
+
+/* A stretch of the strip's rows, decoded. A line of padding keeps the rows out of one cache set. */
+struct tile_row {
+    uint8_t bytes[TILE_LENGTH];
+    /* A scale for each block. With minimums, eight of those follow each eight scales. */
+    float scales[TILE_LENGTH / 16];
+    char padding[64];
+};
+
+_Static_assert(STRIP_ROWS * sizeof(struct tile_row) <= STRIP_SCRATCH_BYTES, "the tile must fit");
+
+INLINE void decode_row(enum format format, const char *block, size_t length, struct tile_row *row)
+{
+    __m256i *bytes = (__m256i *)row->bytes;
+    if (has_super_blocks(format)) {
+        for (size_t s = 0; s < length / SUPER_BLOCK; s++, block += stored_bytes(format)) {
+            super_block_scales(format, block, (__m256 *)row->scales + 2 * s);
+            FOR_UNROLLED (size_t b = 0; b < 8; b++)
+                bytes[8 * s + b] = block_bytes(format, block, b);
+        }
+        return;
+    }
+    FOR_UNROLLED_BY_4 (size_t b = 0; b < length / BLOCK; b++) {
+        bytes[b] = block_bytes(format, block, 0);
+        _mm_store_ss(row->scales + b, _mm_cvtph_ps(_mm_loadu_si64(block)));
+        block += stored_bytes(format);
+    }
+}
+
+/* dots[r][v] = one block of each row times that block of each column. Products are added in 16
+ * bits for as many runs as the weights' width allows, and only then widened. */
+INLINE void dot_block(enum format format, size_t n_vectors, const struct tile_row *rows, size_t at,
+                      const __m256i *inputs, __m256i dots[SUMS_IN_FLIGHT])
+{
+    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors, n_runs = format_input_block(format) / 4;
+    const size_t depth = format == FORMAT_Q8_0 ? 1 : (size_t)128 >> value_bits(format);
+    const __m256i ones = _mm256_set1_epi16(1);
+
+    /* Where 16-bit and 32-bit sums are both live, there are registers for half of the rows. */
+    const size_t n_together = depth == 1 || depth == n_runs ? n_rows : n_rows / 2;
+    FOR_UNROLLED (size_t first = 0; first < n_rows; first += n_together) {
+        __m256i words[SUMS_IN_FLIGHT];
+        FOR_UNROLLED (size_t k = 0; k < n_runs; k++) {
+            __m256i x[2];
+            FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+                x[v] = inputs[k * n_vectors + v];
+                PIN(x[v]);
+            }
+            FOR_UNROLLED (size_t r = first; r < first + n_together; r++) {
+                __m256i weights = splat_word(rows[r].bytes + at + 4 * k);
+                FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+                    size_t i = r * n_vectors + v;
+                    __m256i product = _mm256_maddubs_epi16(weights, x[v]);
+                    words[i] = k % depth ? _mm256_add_epi16(words[i], product) : product;
+                    if (k % depth < depth - 1) {
+                        PIN(words[i]);
+                        continue;
+                    }
+                    product = _mm256_madd_epi16(words[i], ones);
+                    dots[i] = k < depth ? product : _mm256_add_epi32(dots[i], product);
+                    PIN(dots[i]);
+                }
+            }
+        }
+    }
+}
+
+/* A few rows of the tile times one panel. The float sums stay in memory: they are touched once a
+ * block, and the registers are needed for the integer ones. */
+INLINE void multiply_rows(enum format format, size_t n_vectors, const struct tile_row *rows,
+                          size_t length, const __m256 *inputs, __m256 *sums,
+                          struct lookahead *ahead)
+{
+    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors, block = format_input_block(format);
+    for (size_t b = 0; b < length / block; b++) {
+        lookahead_fetch(ahead, n_rows * block * value_bits(format) / 8 / 64 + 1);
+        __m256i dots[SUMS_IN_FLIGHT];
+        dot_block(format, n_vectors, rows, b * block, (const __m256i *)inputs, dots);
+        const __m256 *scales = inputs + block / 4 * n_vectors, *corrections = scales + n_vectors;
+        inputs = corrections + n_vectors;
+
+        size_t at = has_minimums(format) ? b + b / 8 * 8 : b;
+        FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
+            FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+                size_t i = r * n_vectors + v;
+                __m256 dot = _mm256_cvtepi32_ps(dots[i]), sum = sums[i];
+                if (has_minimums(format)) {
+                    dot *= scales[v];
+                    sum = _mm256_fmadd_ps(splat(rows[r].scales[at + 8]), corrections[v], sum);
+                } else {
+                    dot = _mm256_fmadd_ps(dot, scales[v], corrections[v]);
+                }
+                sums[i] = _mm256_fmadd_ps(splat(rows[r].scales[at]), dot, sum);
+            }
+        }
+        __asm__("" ::: "memory");
+    }
+}
+
+INLINE void multiply_strip(enum format format, const struct strip *strip, struct tile_row *tile)
+{
+    size_t row_length = strip->weights.row_length, n_rows = ROUND_UP(strip->n_rows, LANES);
+    size_t block = format_input_block(format);
+    struct lookahead ahead = lookahead_start(strip);
+    for (size_t first = 0; first < row_length; first += TILE_LENGTH) {
+        size_t length = MIN(TILE_LENGTH, row_length - first);
+        size_t offset = format_bytes(&strip->weights.format, first);
+        for (size_t r = 0; r < n_rows; r++)
+            decode_row(format, strip_row(strip, r) + offset, length, &tile[r]);
+
+        const char *panel = strip->panels;
+        for (size_t c = 0; c < strip->n_columns; c += PANEL_COLUMNS, panel += strip->panel_bytes) {
+            size_t n_columns = MIN(PANEL_COLUMNS, strip->n_columns - c);
+            size_t n_vectors = DIV_UP(n_columns, LANES);
+            const __m256 *inputs =
+                (const __m256 *)panel + first / block * (block / 4 + 2) * n_vectors;
+            strip_sums sums;
+            FOR_UNROLLED (size_t i = 0; i < COUNT_OF(sums); i++) {
+                __m256 zero = splat(0);
+                PIN(zero); /* or this becomes a slow string instruction */
+                sums[i] = zero;
+            }
+            for (size_t r = 0; r < n_rows; r += SUMS_IN_FLIGHT / n_vectors) {
+                if (n_vectors == 2)
+                    multiply_rows(format, 2, tile + r, length, inputs, sums + 2 * r, &ahead);
+                else
+                    multiply_rows(format, 1, tile + r, length, inputs, sums + r, &ahead);
+            }
+            avx2_store_sums(strip, sums, c, n_columns, first > 0);
+        }
+    }
+}
+
+void avx2_integer_wide(const struct strip *strip, void *scratch)
+{
+    switch (strip->weights.format.id) {
+#define CASE(FORMAT)                                                                               \
+    case FORMAT: multiply_strip(FORMAT, strip, scratch); break;
+        FOR_EACH_INTEGER_FORMAT(CASE)
+#undef CASE
+    default: break;
+    }
+}

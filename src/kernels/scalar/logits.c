@@ -1,0 +1,46 @@
+#include "base/util.h"
+#include "kernels/scalar/scalar.h"
+
+#include <math.h>
+
+static float block_maxima(const float *x, size_t n, float *maxima)
+{
+    float top = -INFINITY;
+    for (size_t start = 0; start < n; start += LOGIT_BLOCK) {
+        float block = -INFINITY;
+        for (size_t i = start; i < MIN(n, start + LOGIT_BLOCK); i++) block = MAX(x[i], block);
+        *maxima++ = block;
+        top = MAX(block, top);
+    }
+    return top;
+}
+
+static double sum_exp(const float *x, size_t n, float shift, double *weighted)
+{
+    double sum = 0, moment = 0;
+    for (size_t i = 0; i < n; i++) {
+        if (!(x[i] > -INFINITY)) continue;
+        double e = expf(x[i] - shift);
+        sum += e;
+        moment += e * (x[i] - shift);
+    }
+    if (weighted) *weighted = moment;
+    return sum;
+}
+
+static double exp_shifted(const float *x, size_t n, float shift, float scale, float *out)
+{
+    double sum = 0;
+    for (size_t i = 0; i < n; i++) {
+        out[i] = x[i] > -INFINITY ? expf((x[i] - shift) * scale) : 0;
+        sum += out[i];
+    }
+    return sum;
+}
+
+void scalar_fill_logits(struct kernels *kernels)
+{
+    kernels->block_maxima = block_maxima;
+    kernels->sum_exp = sum_exp;
+    kernels->exp_shifted = exp_shifted;
+}

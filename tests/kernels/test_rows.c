@@ -1,0 +1,143 @@
+/* The kernels on plain rows of floats: each tier against the scalar one, on every short length and
+ * at unaligned starts. tests/engine/test_swap.c holds the scalar ones against llama.cpp. */
+#include "base/util.h"
+#include "kernels/kernels.h"
+#include "kernels/scalar/scalar.h"
+#include "support/test.h"
+
+#include <ggml.h>
+#include <math.h>
+#include <string.h>
+
+enum { LONGEST = 1100, GUARD = 12345 };
+
+struct rows {
+    float a[LONGEST + 1], b[LONGEST + 1], c[LONGEST + 1];
+};
+
+static size_t next_length(size_t n)
+{
+    return n < 70 ? n + 1 : 2 * n - 3;
+}
+
+static void fill(struct rng *rng, float *x, float size)
+{
+    for (size_t i = 0; i <= LONGEST; i++) x[i] = rng_float(rng, -size, size);
+}
+
+static void check_close(const char *what, size_t n, double got, double expected)
+{
+    CHECK(got == expected || fabs(got - expected) <= 3e-6 * fmax(1, fabs(expected)),
+          "%s, length %zu: %.9g for %.9g", what, n, got, expected);
+}
+
+static void apply(const struct kernels *kernels, int op, const struct rows *in, float *out,
+                  size_t n)
+{
+    memcpy(out, in->a, n * sizeof *out); /* the result overwrites the first input */
+    out[n] = GUARD;
+    switch (op) {
+    case 0: kernels->add(out, out, in->b + 1, n); break;
+    case 1: kernels->mul(out, out, in->b + 1, n); break;
+    case 2: kernels->add_scaled(out, in->b + 1, 0.3F, n); break;
+    case 3: kernels->swiglu(out, out, in->b + 1, n); break;
+    case 4: kernels->rms_norm(out, out, NULL, 1e-5F, n); break;
+    case 5: kernels->rms_norm(out, out, in->b + 1, 0.5F, n); break;
+    default: kernels->rotate(out, out, in->b + 1, in->c + 1, op == 7, n / 2 * 2);
+    }
+}
+
+TEST(row_kernels_agree_with_scalar)
+{
+    static const char *const names[] = {"add",      "mul",      "add_scaled", "swiglu",
+                                        "rms_norm", "weighted", "rotate",     "rotate halves"};
+    static struct rows in;
+    static float expected[LONGEST + 2], got[LONGEST + 2];
+    struct rng rng = rng_start(1);
+    for (size_t n = 1; n <= LONGEST; n = next_length(n)) {
+        for (int op = 0; op < (int)COUNT_OF(names); op++) {
+            fill(&rng, in.a, op == 3 && n % 2 ? 200 : 4);
+            fill(&rng, in.b, 1);
+            fill(&rng, in.c, 1);
+            apply(kernels_tier(0), op, &in, expected, n);
+            for (size_t tier = 1; kernels_tier(tier); tier++) {
+                apply(kernels_tier(tier), op, &in, got + 1, n);
+                for (size_t i = 0; i <= n; i++) check_close(names[op], n, got[i + 1], expected[i]);
+            }
+        }
+    }
+}
+
+TEST(half_floats_convert_as_in_ggml)
+{
+    for (uint32_t half = 0; half < 0x10000; half++) {
+        float value = ggml_fp16_to_fp32((uint16_t)half), ours = half_to_float((uint16_t)half);
+        CHECK(ours == value || (isnan(ours) && isnan(value)), "%#x", half);
+        if (!isfinite(value)) continue;
+
+        /* The value, the tie above it and the floats on both sides of that. */
+        float above = (half & 0x7FFF) == 0x7BFF ? copysignf(65536, value)
+                                                : ggml_fp16_to_fp32((uint16_t)(half + 1));
+        float tie = (value + above) / 2;
+        float x[] = {value, tie, nextafterf(tie, value), nextafterf(tie, above), value * 1e6F};
+        for (size_t tier = 0; kernels_tier(tier); tier++) {
+            uint16_t got[COUNT_OF(x)];
+            kernels_tier(tier)->to_half(got, x, COUNT_OF(x));
+            for (size_t i = 0; i < COUNT_OF(x); i++)
+                CHECK(got[i] == ggml_fp32_to_fp16(x[i]), "%s: %a", kernels_tier(tier)->name, x[i]);
+        }
+    }
+}
+
+static void check_logits(const struct kernels *kernels, const float *x, size_t n)
+{
+    float maxima[DIV_UP(LONGEST, LOGIT_BLOCK)], top = kernels->block_maxima(x, n, maxima);
+    double best = -INFINITY, sum = 0, moment = 0, scaled_sum = 0, weighted;
+    for (size_t first = 0; first < n; first += LOGIT_BLOCK) {
+        double block = -INFINITY;
+        for (size_t i = first; i < MIN(first + LOGIT_BLOCK, n); i++) block = fmax(block, x[i]);
+        CHECK(maxima[first / LOGIT_BLOCK] == block, "%s, length %zu", kernels->name, n);
+        best = fmax(best, block);
+    }
+    CHECK(top == best, "%s, length %zu", kernels->name, n);
+
+    float shift = isfinite(top) ? top : 0, out[LONGEST + 1];
+    out[n] = GUARD;
+    double got = kernels->exp_shifted(x, n, shift, 1.25F, out);
+    for (size_t i = 0; i < n; i++) {
+        double below = (double)x[i] - shift, scaled = isfinite(below) ? exp(below * 1.25) : 0;
+        check_close("exp_shifted", n, out[i], scaled);
+        scaled_sum += scaled;
+        if (isfinite(below)) sum += exp(below), moment += exp(below) * below;
+    }
+    CHECK(out[n] == GUARD, "wrote past the end");
+    check_close("exp_shifted's sum", n, got, scaled_sum);
+    check_close("sum_exp", n, kernels->sum_exp(x, n, shift, NULL), sum);
+    check_close("sum_exp", n, kernels->sum_exp(x, n, shift, &weighted), sum);
+    check_close("weighted", n, weighted, moment);
+}
+
+TEST(logit_kernels_skip_what_is_masked)
+{
+    static float x[LONGEST + 1];
+    struct rng rng = rng_start(2);
+    for (size_t n = 1; n <= LONGEST; n = next_length(n)) {
+        for (int masked_tenths = 0; masked_tenths <= 10; masked_tenths += 5) {
+            fill(&rng, x, n % 2 ? 8 : 300);
+            for (size_t i = 0; i <= n; i++)
+                if (rng_int(&rng, 0, 9) < masked_tenths) x[i] = i % 3 ? -INFINITY : NAN;
+            for (size_t tier = 0; kernels_tier(tier); tier++)
+                check_logits(kernels_tier(tier), x + 1, n);
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(row_kernels_agree_with_scalar),
+        cmocka_unit_test(half_floats_convert_as_in_ggml),
+        cmocka_unit_test(logit_kernels_skip_what_is_masked),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
