@@ -10,6 +10,8 @@
  * by default the branches together get no more cells than this, unless one alone needs more. */
 enum { MAX_DEFAULT_BRANCH_CELLS = 1 << 16 };
 
+enum { DEFAULT_BATCH = 512 }; /* the library's, which would cap a larger --microbatch */
+
 /* Returns from the function if a call failed, with its message kept in `outcome`. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \
@@ -58,8 +60,12 @@ static bough_tree_options fit_tree(const struct job *job, size_t n_prompt, size_
         n_cells = n_each > MAX_DEFAULT_BRANCH_CELLS ? n_each : MAX_DEFAULT_BRANCH_CELLS;
 
     bough_tree_options options = job->tree;
-    if (!options.n_cells) options.n_cells = (int32_t)(n_prompt + n_cells);
+    n_cells += n_prompt;
+    if (!options.n_cells)
+        options.n_cells = n_cells < BOUGH_MAX_CELLS ? (int32_t)n_cells : BOUGH_MAX_CELLS;
     if (!options.n_sequences) options.n_sequences = job->n_branches;
+    if (!options.n_batch && options.n_microbatch > DEFAULT_BATCH)
+        options.n_batch = options.n_microbatch;
     options.should_abort = interrupted;
     return options;
 }

@@ -42,7 +42,7 @@ const struct flag sampling_flags[] = {
      SAMPLING(typical_p), 0, 1},
     {0, "top-p", "X", "keep this much of the likeliest; 1 is off (0.95)", FLAG_FLOAT,
      SAMPLING(top_p), 0, 1},
-    {0, "min-p", "X", "drop what is under X times the best; 0 is off (0.05)", FLAG_FLOAT,
+    {0, "min-p", "X", "drop those under X times the best; 0 is off (0.05)", FLAG_FLOAT,
      SAMPLING(min_p), 0, 1},
     {0, "repeat-penalty", "X", "scales the logits of recent tokens; 1 is off (1)", FLAG_FLOAT,
      SAMPLING(repeat_penalty), 0.001, 1000},

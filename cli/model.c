@@ -1,16 +1,15 @@
 #include "model.h"
 
 #include "program.h"
-
-#include <stdio.h>
+#include "pull.h"
 
 #define CHOICE(field) .offset = offsetof(struct model_choice, field)
 #define TREE(field) .offset = offsetof(bough_tree_options, field)
 
-enum { MAX_CELLS = 1 << 24, MAX_BATCH = 1 << 20, MAX_LAYERS = 1 << 20 };
+enum { MAX_BATCH = 1 << 20, MAX_LAYERS = 1 << 20 };
 
 const struct flag model_flags[] = {
-    {'m', "model", "MODEL", "a GGUF file, a safetensors folder or owner/repo[:quant]", FLAG_TEXT,
+    {'m', "model", "MODEL", "GGUF file, safetensors folder or owner/repo[:quant]", FLAG_TEXT,
      CHOICE(name)},
     {'v', "verbose", NULL, "show the log of bough and llama.cpp", FLAG_SWITCH, CHOICE(verbose)},
     {0},
@@ -25,8 +24,8 @@ const struct flag gpu_flags[] = {
 const struct flag tree_flags[] = {
     {'t', "threads", "N", "CPU threads (one for each physical core)", FLAG_INT, TREE(n_threads), 1,
      BOUGH_MAX_THREADS},
-    {'c', "cells", "N", "cache cells, shared by all branches (to fit the job)", FLAG_INT,
-     TREE(n_cells), 1, MAX_CELLS},
+    {'c', "cells", "N", "cache cells, for all branches (to fit the job)", FLAG_INT, TREE(n_cells),
+     1, BOUGH_MAX_CELLS},
     {0, "sequences", "N", "engine sequences (to fit the job)", FLAG_INT, TREE(n_sequences), 1,
      BOUGH_MAX_SEQUENCES},
     {0, "batch", "N", "tokens handed to the engine at a time (512)", FLAG_INT, TREE(n_batch), 1,
@@ -47,12 +46,6 @@ struct model_choice model_choice_default(void)
     return choice;
 }
 
-static void print_log(bough_log_level level, const char *line, void *user)
-{
-    (void)user;
-    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
-}
-
 int model_require(const struct model_choice *choice)
 {
     if (choice->name) return EXIT_OK;
@@ -62,6 +55,10 @@ int model_require(const struct model_choice *choice)
 int model_open(const struct model_choice *choice, bough_model **model)
 {
     if (model_require(choice) != EXIT_OK) return EXIT_BAD_INPUT;
-    if (choice->verbose) bough_set_log(print_log, NULL);
-    return exit_code(bough_model_load(choice->name, &choice->options, model));
+    if (choice->verbose) log_show();
+    char *path = NULL;
+    bough_status status = pull_with_progress(choice->name, NULL, &path);
+    if (status == BOUGH_OK) status = bough_model_load(path, &choice->options, model);
+    bough_free(path);
+    return exit_code(status);
 }

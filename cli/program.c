@@ -56,6 +56,17 @@ void notice(const char *format, ...)
     fprintf(stderr, "bough: %s\n", message);
 }
 
+static void print_log(bough_log_level level, const char *line, void *user)
+{
+    (void)user;
+    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
+}
+
+void log_show(void)
+{
+    bough_set_log(print_log, NULL);
+}
+
 void interrupt_defer(bool defer)
 {
     is_deferred = defer;

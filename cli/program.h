@@ -30,6 +30,9 @@ static inline int exit_code(bough_status status)
     return status == BOUGH_EABORTED ? EXIT_INTERRUPTED : fail("%s", bough_last_error());
 }
 
+/* Turns the log of the library into notices, for --verbose. */
+void log_show(void);
+
 /* Ctrl-C exits at once with EXIT_INTERRUPTED. While it is deferred, which is for work that has
  * something to print or tidy, it only makes interrupted() true. */
 void interrupt_defer(bool defer);

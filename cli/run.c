@@ -21,9 +21,9 @@ static void parse(int argc, char **argv, struct job *job)
     const struct usage usage = {
         "run",
         "-m MODEL [PROMPT]",
-        "Reads the prompt once, and generates branches from it together. Without PROMPT or\n"
-        "-f, it is read from stdin. Ctrl-C stops and prints what there is. Defaults are in\n"
-        "brackets.",
+        "Reads the prompt once, and generates branches from it together. Without PROMPT\n"
+        "or -f, it is read from stdin. Ctrl-C stops and prints what there is. Defaults\n"
+        "are in brackets.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 1,

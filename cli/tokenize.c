@@ -29,8 +29,8 @@ int command_tokenize(int argc, char **argv)
     const struct usage usage = {
         "tokenize",
         "-m MODEL [FILE]",
-        "Prints the tokens of FILE, or of stdin, as a JSON array of ids. Control tokens such as\n"
-        "<|im_end|> are read as such, and nothing is added.",
+        "Prints the tokens of FILE, or of stdin, as a JSON array of ids. Control tokens\n"
+        "such as <|im_end|> are read as such, and nothing is added.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 1,

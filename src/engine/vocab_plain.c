@@ -16,8 +16,9 @@ enum {
     MAX_PIECE_BYTES = 256 << 10, /* and here it ends in any case */
 
     /* Many BPE vocabularies split words with std::regex, which recurses for each character of a
-     * match: 30,000 letters in a row overflow an ordinary stack. So all but short pieces get a
-     * thread with a stack to fit. Its pages cost nothing unless they are used. */
+     * match, at about 330 bytes each: 30,000 letters in a row overflow an ordinary stack. So all
+     * but short pieces get a thread with a stack to fit. Its pages cost nothing unless they are
+     * used. */
     SHORT_PIECE_BYTES = 256,
     STACK_BASE_BYTES = 1 << 20,
     STACK_BYTES_PER_BYTE = 1 << 10

@@ -1,1 +1,3 @@
 bough_c_test(swap test_swap.c)
+bough_c_test(model test_model.c)
+bough_c_test(answers test_answers.c)

@@ -1,4 +1,5 @@
 add_library(test_support STATIC
+  real_model.c
   test.c
   tiny_model.c
 )
