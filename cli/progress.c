@@ -1,14 +1,12 @@
 #include "progress.h"
 
 #include "program.h"
+#include "screen.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
-enum { REDRAW_MS = 100, BAR_COLUMNS = 16, ITEM_COLUMNS = 20, USUAL_COLUMNS = 80 };
+enum { REDRAW_MS = 100, BAR_COLUMNS = 16, ITEM_COLUMNS = 20 };
 
 /* A download of unknown size, such as the list of files, is shown once it is this large. */
 enum { WORTH_SHOWING_BYTES = 1000000 };
@@ -53,15 +51,7 @@ static void draw(struct progress *progress)
     for (char *c = line; *c; c++)
         if (*c < ' ' || *c > '~') *c = '?';
 
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\x1b[K", (window.ws_col ? window.ws_col : USUAL_COLUMNS) - 1, line);
-}
-
-static bool can_redraw(void)
-{
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    fprintf(stderr, "\r%.*s\x1b[K", screen_of(stderr).n_columns - 1, line);
 }
 
 static void start(struct progress *progress, bough_pull_stage stage, const char *item,
@@ -69,7 +59,7 @@ static void start(struct progress *progress, bough_pull_stage stage, const char 
 {
     progress_end(progress);
     *progress = (struct progress){.active = true,
-                                  .on_terminal = stage != BOUGH_PULL_WAIT && can_redraw(),
+                                  .on_terminal = stage != BOUGH_PULL_WAIT && screen_of(stderr).is_terminal,
                                   .stage = stage,
                                   .done_at_start = done,
                                   .started_ms = elapsed_ms(),
