@@ -58,12 +58,13 @@ static void start(struct progress *progress, bough_pull_stage stage, const char 
                   uint64_t done, uint64_t total)
 {
     progress_end(progress);
-    *progress = (struct progress){.active = true,
-                                  .on_terminal = stage != BOUGH_PULL_WAIT && screen_of(stderr).is_terminal,
-                                  .stage = stage,
-                                  .done_at_start = done,
-                                  .started_ms = elapsed_ms(),
-                                  .drawn_ms = -REDRAW_MS};
+    *progress =
+        (struct progress){.active = true,
+                          .on_terminal = stage != BOUGH_PULL_WAIT && screen_of(stderr).is_terminal,
+                          .stage = stage,
+                          .done_at_start = done,
+                          .started_ms = elapsed_ms(),
+                          .drawn_ms = -REDRAW_MS};
     snprintf(progress->item, sizeof progress->item, "%s", item);
     if (progress->on_terminal) return;
     if (stage != BOUGH_PULL_DOWNLOAD || total == 0)

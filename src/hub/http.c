@@ -8,7 +8,8 @@
 #include <string.h>
 #include <strings.h>
 
-enum { MAX_REDIRECTS = 10, STALL_SECONDS = 60, MAX_STALL_SECONDS = 3600 };
+enum { MAX_REDIRECTS = 10, MAX_IGNORED_BYTES = 1 << 20 };
+enum { STALL_SECONDS = 60, MAX_STALL_SECONDS = 3600 };
 
 struct transfer {
     CURL *curl;
@@ -48,7 +49,11 @@ static size_t on_bytes(char *bytes, size_t size, size_t n_bytes, void *user)
     (void)size; /* always 1 */
     struct transfer *transfer = user;
     const struct http_request *request = transfer->request;
-    if (response_code(transfer->curl) / 100 != 2) return 0; /* its text is of no use */
+    if (response_code(transfer->curl) / 100 != 2) {
+        /* The text is of no use, but libcurl tells where a redirect leads only after its end. */
+        transfer->at += n_bytes;
+        return transfer->at <= MAX_IGNORED_BYTES ? n_bytes : 0;
+    }
     if (!transfer->started) transfer->status = start_body(transfer);
     if (transfer->status == BOUGH_OK)
         transfer->status = request->receive(request->user, transfer->at, bytes, n_bytes);

@@ -106,7 +106,9 @@ class Checkpoint:
         for name, shape in self.shapes():
             values = rng.normal(size=shape) * (1.5 / np.sqrt(shape[1]) if shape[1:] else 0.3)
             # Multiples of 1/128 under 2, which all three float types hold exactly.
-            self.tensors[name] = np.clip(np.round((values + ("norm" in name)) * 128), -255, 255) / 128
+            self.tensors[name] = (
+                np.clip(np.round((values + ("norm" in name)) * 128), -255, 255) / 128
+            )
 
     def shapes(self):
         config = self.config

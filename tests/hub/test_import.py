@@ -75,11 +75,11 @@ def test_quantised(bough, quant, file_type, bits, tolerance):
     assert error_per_token(bough, path, checkpoint) < tolerance
 
 
-@pytest.mark.parametrize("quant", ["q8_0", "q4_k_m"])
+@pytest.mark.parametrize("quant", ["q8_0", "q6_k"])
 def test_rows_that_are_not_whole_blocks(bough, quant):
     checkpoint = Checkpoint(intermediate_size=50)
     path = bough.pull(bough.save(checkpoint.files()), "--quant", quant)
-    assert error_per_token(bough, path, checkpoint) < 0.4
+    assert error_per_token(bough, path, checkpoint) < 0.1
 
 
 def test_the_way_of_saving_makes_no_difference(bough):
@@ -168,7 +168,9 @@ def with_entry(**change):
 
 
 def without(name):
-    return lambda file: pack({k: v for k, v in unpack(file)[0].items() if k != name}, unpack(file)[1])
+    return lambda file: pack(
+        {k: v for k, v in unpack(file)[0].items() if k != name}, unpack(file)[1]
+    )
 
 
 @pytest.mark.parametrize(

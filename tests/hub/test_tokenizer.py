@@ -71,7 +71,12 @@ def test_added_tokens_and_padding(bough, checkpoint):
     checkpoint.tokenizer["added_tokens"] += [added(265, "<|turn|>", False), added(272, "<over>")]
     checkpoint.settings["added_tokens_decoder"] = {"266": {"content": "<late>", "special": True}}
     metadata = gguf_metadata(bough.pull(bough.save(checkpoint.files())))
-    assert metadata["tokenizer.ggml.tokens"][264:268] == ["<word>", "<|turn|>", "<late>", "[PAD267]"]
+    assert metadata["tokenizer.ggml.tokens"][264:268] == [
+        "<word>",
+        "<|turn|>",
+        "<late>",
+        "[PAD267]",
+    ]
     assert metadata["tokenizer.ggml.token_type"][260:] == [1, 3, 3, 3, 4, 3, 3, 5, 5, 5, 5, 5]
 
 
