@@ -169,31 +169,59 @@ static double row_weight(const struct sampler *s)
     return sum;
 }
 
-/* The tokens at or above `floor` become the candidates. */
-static void gather(struct sampler *s, float floor)
+/* Drops the candidates that `cutoff` does not keep. The others' weights are then out of date. */
+static void cut(struct sampler *s, const float *scores, const float *weights, struct cutoff cutoff)
 {
-    floor = fmaxf(floor, -FLT_MAX);
-    bough_token *tokens = s->tokens;
-    float *logits = s->logits;
     size_t n = 0;
-    for (size_t block = 0; block < s->n_blocks; block++) {
-        if (s->maxima[block] < floor) continue;
-        const float *values = block_logits(s, block);
-        /* Always store, and count on a hit: a branch here would be mispredicted at each one. */
-        for (size_t i = 0, length = block_length(s, block); i < length; i++) {
-            float value = values[i];
-            tokens[n] = (bough_token)(block * LOGIT_BLOCK + i);
-            logits[n] = value;
-            n += value >= floor;
-        }
+    for (size_t i = 0; i < s->n; i++) {
+        bool keep = cutoff_keeps(&cutoff, scores[i], weights ? weights[i] : 1);
+        s->tokens[n] = s->tokens[i];
+        s->logits[n] = s->logits[i];
+        n += keep;
     }
     s->n = n;
+}
+
+/* Keeps the best candidates until their weights reach `target`. Returns the lowest score kept. */
+static float keep_best(struct sampler *s, const float *scores, const float *weights, double target)
+{
+    struct cutoff cutoff = cutoff_find(scores, weights, s->n, target, s->scratch);
+    cut(s, scores, weights, cutoff);
+    return cutoff.score;
+}
+
+static void gather_block(struct sampler *s, size_t block, float floor)
+{
+    const float *values = block_logits(s, block);
+    bough_token *tokens = s->tokens;
+    float *logits = s->logits;
+    size_t n = s->n;
+    /* Always store, and count on a hit: a branch here would be mispredicted at each one. */
+    for (size_t i = 0, length = block_length(s, block); i < length; i++) {
+        float value = values[i];
+        tokens[n] = (bough_token)(block * LOGIT_BLOCK + i);
+        logits[n] = value;
+        n += value >= floor;
+    }
+    s->n = n;
+}
+
+/* The tokens at or above `floor` become the candidates, or at least the best `k` of them do. */
+static void gather(struct sampler *s, float floor, size_t k)
+{
+    floor = fmaxf(floor, -FLT_MAX);
+    for (size_t block = 0; block < s->n_blocks; block++) {
+        if (s->maxima[block] < floor) continue;
+        gather_block(s, block, floor);
+        /* Ties or a large k let too many through. A later token has to beat the k-th so far. */
+        if (s->n / 2 > k) floor = nextafterf(keep_best(s, s->logits, NULL, (double)k), INFINITY);
+    }
 }
 
 /* The tokens at plus infinity become the candidates, as equals. */
 static void gather_infinite(struct sampler *s)
 {
-    gather(s, INFINITY);
+    gather(s, INFINITY, SIZE_MAX);
     memset(s->logits, 0, s->n * sizeof *s->logits);
     s->top = 0;
 }
@@ -223,24 +251,6 @@ static void weigh(struct sampler *s, float scale)
 {
     s->scale = scale;
     s->total = s->kernels->exp_shifted(s->logits, s->n, s->top, scale, s->weights);
-}
-
-/* Drops the candidates that `cutoff` does not keep. The others' weights are then out of date. */
-static void cut(struct sampler *s, const float *scores, const float *weights, struct cutoff cutoff)
-{
-    size_t n = 0;
-    for (size_t i = 0; i < s->n; i++) {
-        bool keep = cutoff_keeps(&cutoff, scores[i], weights ? weights[i] : 1);
-        s->tokens[n] = s->tokens[i];
-        s->logits[n] = s->logits[i];
-        n += keep;
-    }
-    s->n = n;
-}
-
-static void keep_best(struct sampler *s, const float *scores, const float *weights, double target)
-{
-    cut(s, scores, weights, cutoff_find(scores, weights, s->n, target, s->scratch));
 }
 
 static void keep_top_k(struct sampler *s, size_t k)
@@ -279,21 +289,21 @@ static void keep_min_p(struct sampler *s, float min_p)
  * whole row's weight, which is returned; otherwise 0 is. */
 static double gather_for(struct sampler *s, const bough_sampling *settings, size_t top_k)
 {
-    double total = 0;
     if (s->top == INFINITY) {
         gather_infinite(s);
-    } else if (top_k < s->n_vocab) {
-        gather(s, top_k_floor(s, top_k));
+        return 0;
+    }
+    double total = 0;
+    float floor = min_p_floor(s, settings->min_p);
+    if (top_k < s->n_vocab) {
+        floor = top_k_floor(s, top_k);
     } else if (settings->typical_p < 1) {
-        gather(s, -INFINITY);
+        floor = -INFINITY;
     } else if (settings->top_p < 1) {
         total = row_weight(s);
-        float floor =
-            fmaxf(top_p_floor(s, settings->top_p, total), min_p_floor(s, settings->min_p));
-        gather(s, fminf(floor, s->top));
-    } else {
-        gather(s, min_p_floor(s, settings->min_p));
+        floor = fmaxf(floor, top_p_floor(s, settings->top_p, total));
     }
+    gather(s, fminf(floor, s->top), top_k);
     return total;
 }
 

@@ -17,7 +17,8 @@ static bough_status build(bough_tree *tree, const bough_tree_options *options)
 
     const struct context_shape *shape = &tree->shape;
     size_t n_vocab = (size_t)tree->model->tokens.n_tokens, n_sequences = (size_t)shape->n_sequences;
-    tree->rows = (struct rows){shape->kernels, n_vocab, .max_spares = n_sequences};
+    /* A decode of several passes has old and new logits for each sequence at once. */
+    tree->rows = (struct rows){shape->kernels, n_vocab, .max_spares = 2 * n_sequences};
     TRY(sampler_create(shape->kernels, n_vocab, &tree->sampler));
     TRY(decoder_init(tree));
 

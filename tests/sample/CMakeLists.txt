@@ -1,0 +1,1 @@
+bough_c_test(sampler test_sampler.c)

@@ -1,0 +1,245 @@
+#include "tree/rig.h"
+
+#include "engine/model.h"
+
+#include <llama.h>
+#include <math.h>
+
+bough_model *model;
+bough_tree *tree;
+struct spy spy;
+
+static struct llama_context *stock;
+static int n_polls; /* of should_abort in this pass, or -1 between passes */
+
+/* ---- The spy, put in place by the linker ------------------------------------------------- */
+
+int32_t __real_llama_decode(struct llama_context *context, struct llama_batch batch);
+int32_t __wrap_llama_decode(struct llama_context *context, struct llama_batch batch);
+float *__real_llama_get_logits_ith(struct llama_context *context, int32_t index);
+const float *__wrap_llama_get_logits_ith(struct llama_context *context, int32_t index);
+void __real_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int start, int end);
+void __wrap_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int start, int end);
+
+int32_t __wrap_llama_decode(struct llama_context *context, struct llama_batch batch)
+{
+    int n_outputs = 0;
+    for (int32_t i = 0; i < batch.n_tokens; i++) n_outputs += batch.logits[i];
+    spy.most_outputs = MAX(spy.most_outputs, n_outputs);
+    spy.most_tokens = MAX(spy.most_tokens, batch.n_tokens);
+    spy.n_passes++;
+    n_polls = 0;
+    int32_t result = __real_llama_decode(context, batch);
+    n_polls = -1;
+    return spy.n_passes == spy.fail_pass ? -3 : result;
+}
+
+const float *__wrap_llama_get_logits_ith(struct llama_context *context, int32_t index)
+{
+    return spy.logits ? spy.logits : __real_llama_get_logits_ith(context, index);
+}
+
+void __wrap_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int start, int end)
+{
+    spy.n_copies++;
+    __real_llama_memory_seq_cp(memory, from, to, start, end);
+}
+
+static bool should_abort(void *user)
+{
+    const struct spy *plan = user;
+    if (n_polls < 0) return plan->n_passes > 0 && plan->n_passes == plan->abort_after_pass;
+    return plan->n_passes == plan->abort_in_pass && ++n_polls > 5;
+}
+
+/* ---- The tree ---------------------------------------------------------------------------- */
+
+void rig_open(enum tiny_kind kind, bough_tree_options options)
+{
+    rig_close();
+    model = tiny_model(kind);
+    options.size = sizeof options;
+    options.n_threads = MAX(options.n_threads, 1);
+    options.should_abort = should_abort;
+    options.abort_user = &spy;
+    assert_ok(bough_tree_create(model, &options, &tree));
+}
+
+void rig_close(void)
+{
+    if (stock) llama_free(stock);
+    bough_model_free(model); /* first: the tree has to keep it alive */
+    bough_tree_free(tree);
+    stock = NULL;
+    model = NULL;
+    tree = NULL;
+    spy = (struct spy){0};
+    n_polls = -1;
+}
+
+int rig_teardown(void **state)
+{
+    (void)state;
+    rig_close();
+    return 0;
+}
+
+const bough_token *words(int salt)
+{
+    enum { N_SALTS = 256 };
+    static bough_token tokens[TINY_CONTEXT + N_SALTS];
+    struct rng rng = {7};
+    for (size_t i = 0; i < COUNT_OF(tokens); i++) tokens[i] = rng_int(&rng, 0, TINY_VOCAB - 1);
+    return &tokens[salt * 37 % N_SALTS];
+}
+
+bough_sampling seeded(uint64_t seed)
+{
+    bough_sampling sampling;
+    bough_sampling_init(&sampling, sizeof sampling);
+    sampling.has_seed = true;
+    sampling.seed = seed;
+    return sampling;
+}
+
+bough_branch prompt(size_t n)
+{
+    bough_branch root;
+    bough_sampling sampling = seeded(1);
+    bough_root_options options = {sizeof options, &sampling, 0};
+    assert_ok(bough_branch_create(tree, &options, &root));
+    assert_ok(bough_branch_prefill(tree, root, words(0), n, 0));
+    return root;
+}
+
+bough_branch fork_of(bough_branch parent)
+{
+    bough_branch child;
+    assert_ok(bough_branch_fork(tree, parent, 0, &child));
+    return child;
+}
+
+void generate(bough_branch branch, size_t n, bough_token *tokens)
+{
+    bough_token unused;
+    for (size_t i = 0; i < n; i++)
+        assert_ok(bough_tree_generate(tree, &branch, 1, tokens ? &tokens[i] : &unused));
+}
+
+bough_branch_info info_of(bough_branch branch)
+{
+    bough_branch_info info;
+    assert_ok(bough_branch_get_info(tree, branch, &info, sizeof info));
+    return info;
+}
+
+bough_metrics metrics_of(bough_branch branch)
+{
+    bough_metrics metrics;
+    assert_ok(bough_branch_get_metrics(tree, branch, &metrics, sizeof metrics));
+    return metrics;
+}
+
+bough_tree_info pressure(void)
+{
+    bough_tree_info info;
+    assert_ok(bough_tree_get_info(tree, &info, sizeof info));
+    assert_int_equal(info.n_cells_used + info.n_cells_free, info.n_cells);
+    return info;
+}
+
+const float *logits_of(bough_branch branch)
+{
+    const float *logits;
+    assert_ok(bough_branch_logits(tree, branch, &logits));
+    return logits;
+}
+
+/* ---- Checks ------------------------------------------------------------------------------ */
+
+const float *fresh_logits(const bough_token *tokens, size_t n, int32_t start_position)
+{
+    if (!stock) {
+        struct llama_context_params params = llama_context_default_params();
+        params.n_ctx = TINY_CONTEXT;
+        params.n_threads = params.n_threads_batch = 1;
+        stock = llama_init_from_model(model->llama, params);
+        CHECK(stock, "no stock context");
+    }
+    llama_memory_clear(llama_get_memory(stock), false);
+    llama_pos positions[TINY_CONTEXT];
+    for (size_t i = 0; i < n; i++) positions[i] = start_position + (llama_pos)i;
+    struct llama_batch batch = llama_batch_get_one((llama_token *)tokens, (int32_t)n);
+    batch.pos = positions;
+    assert_int_equal(__real_llama_decode(stock, batch), 0);
+    return __real_llama_get_logits_ith(stock, -1);
+}
+
+double logprob_in(const float *logits, bough_token token)
+{
+    double sum = 0;
+    for (size_t i = 0; i < TINY_VOCAB; i++) sum += exp((double)logits[i]);
+    return logits[token] - log(sum);
+}
+
+float distance(const float *a, const float *b)
+{
+    float most = 0;
+    for (size_t i = 0; i < TINY_VOCAB; i++) {
+        CHECK(isfinite(a[i]) && isfinite(b[i]), "logit %zu is %g and %g", i, a[i], b[i]);
+        most = fmaxf(most, fabsf(a[i] - b[i]));
+    }
+    return most;
+}
+
+void expect_logits(const float *got, const float *expected)
+{
+    CHECK(distance(got, expected) < TOLERANCE, "the logits are %g off", distance(got, expected));
+}
+
+void expect_fresh(bough_branch branch)
+{
+    const bough_token *tokens;
+    size_t n;
+    int32_t position = info_of(branch).position;
+    const float *logits = logits_of(branch);
+    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    expect_logits(logits, fresh_logits(tokens, n, position - (int32_t)n));
+}
+
+static void hash(struct rng *sum, const void *data, size_t n_bytes)
+{
+    for (size_t i = 0; i < n_bytes; i++) sum->state = rng_next(sum) + ((const uint8_t *)data)[i];
+}
+
+uint64_t fingerprint(bough_branch branch)
+{
+    struct rng sum = {0};
+    bough_branch_info info = info_of(branch);
+    bough_tree_info all = pressure();
+    bough_metrics metrics = metrics_of(branch);
+    const uint64_t counts[] = {info.fork_head, info.n_children,      info.n_pending,
+                               info.position,  info.poisoned,        all.n_cells_used,
+                               all.n_branches, all.n_sequences_used, all.n_resident};
+    hash(&sum, counts, sizeof counts);
+    hash(&sum, &metrics, sizeof metrics);
+
+    const bough_token *tokens;
+    size_t n;
+    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    hash(&sum, tokens, n * sizeof *tokens);
+    if (info.has_logits) {
+        bough_token next = BOUGH_NO_TOKEN;
+        bough_branch_sample(tree, branch, &next);
+        hash(&sum, &next, sizeof next);
+        hash(&sum, logits_of(branch), TINY_VOCAB * sizeof(float));
+    }
+    return sum.state;
+}
+
+void expect_free_cells_usable(void)
+{
+    bough_branch filler = prompt((size_t)pressure().n_cells_free);
+    assert_int_equal(pressure().n_cells_free, 0);
+    assert_ok(bough_branch_prune(tree, filler));
+}

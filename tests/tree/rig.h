@@ -1,0 +1,71 @@
+/* One tree at a time on a tiny model, a stock llama.cpp context to check it against, and a view of
+ * what the library asks of the engine. Every helper fails the test if its call fails. */
+#ifndef BOUGH_TESTS_RIG_H
+#define BOUGH_TESTS_RIG_H
+
+#include "base/util.h"
+#include "support/test.h"
+#include "support/tiny_model.h"
+
+/* How far logits may move with the shape of a batch, on the tiny models. */
+#define TOLERANCE 0.02
+
+extern bough_model *model;
+extern bough_tree *tree;
+
+/* Reset by rig_open(). */
+extern struct spy {
+    int n_passes, n_copies;
+    int most_tokens, most_outputs; /* in one pass */
+    int abort_in_pass;             /* stops the pass of this number part-way */
+    int abort_after_pass;          /* stops before the pass that follows this one */
+    int fail_pass;                 /* runs the pass of this number, then reports an engine error */
+    const float *logits;           /* if set, every pass gives these */
+} spy;
+
+/* Replaces `model` and `tree`. The options need no size, and get one thread unless they say. */
+void rig_open(enum tiny_kind kind, bough_tree_options options);
+void rig_close(void);
+
+#define OPEN(kind, ...) rig_open(kind, (bough_tree_options){.size = 0, __VA_ARGS__})
+
+/* Runs the tests, and closes the last tree. */
+#define RUN(tests) (cmocka_run_group_tests(tests, NULL, rig_teardown))
+int rig_teardown(void **state);
+
+/* TINY_CONTEXT tokens that depend on `salt`. Valid for the whole run. */
+const bough_token *words(int salt);
+
+bough_sampling seeded(uint64_t seed);
+
+/* A root with seed 1 that has read the first n of words(0). */
+bough_branch prompt(size_t n);
+bough_branch fork_of(bough_branch parent);
+
+/* `n` steps of generation. `tokens` may be NULL. */
+void generate(bough_branch branch, size_t n, bough_token *tokens);
+
+bough_branch_info info_of(bough_branch branch);
+bough_metrics metrics_of(bough_branch branch);
+bough_tree_info pressure(void);
+const float *logits_of(bough_branch branch);
+
+/* Stock llama.cpp's logits after these tokens, from an empty cache. Valid until the next call. */
+const float *fresh_logits(const bough_token *tokens, size_t n, int32_t start_position);
+
+double logprob_in(const float *logits, bough_token token);
+
+/* The largest difference between two rows of logits. */
+float distance(const float *a, const float *b);
+void expect_logits(const float *got, const float *expected);
+
+/* The branch's logits are those of a fresh run of its tokens. */
+void expect_fresh(bough_branch branch);
+
+/* A hash of all that can be read of a branch and of the pressure, to show that nothing changed. */
+uint64_t fingerprint(bough_branch branch);
+
+/* The engine can fill every cell that the tree calls free. Needs a free sequence. */
+void expect_free_cells_usable(void);
+
+#endif

@@ -1,0 +1,305 @@
+/* A seeded run of every operation, on a plain model of the tree in which each branch has arrays of
+ * its own. Logits are compared with a fresh run on stock llama.cpp, and pressure (T8) with a count
+ * of distinct cells. */
+#include "tree/rig.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    N_TWINS = 12,
+    N_CELLS = 256,
+    N_SEQUENCES = 7,
+    MAX_RUN = 30,
+    MAX_LENGTH = 150,
+    N_MOVES = 500
+};
+
+struct twin {
+    bough_branch handle; /* 0 if unused */
+    bough_branch parent;
+    bool poisoned;
+    int start, n_tokens, n_decoded;
+    bough_token tokens[MAX_LENGTH + MAX_RUN];
+    int cells[MAX_LENGTH + MAX_RUN]; /* a number that is never reused, for each decoded token */
+    int last_move, forked_at;        /* times, on the clock below */
+};
+
+static struct twin twins[N_TWINS];
+static struct rng rng;
+static int now, n_cells_ever;
+static enum tiny_kind kind;
+static struct {
+    int compared, tipped, full, crowded, aborted, poisoned, forwarded;
+} seen;
+
+/* The first live twin from `twin` on, or NULL. */
+static struct twin *live_from(struct twin *twin)
+{
+    while (twin < twins + N_TWINS && !twin->handle) twin++;
+    return twin < twins + N_TWINS ? twin : NULL;
+}
+
+#define EACH_LIVE(name)                                                                            \
+    struct twin *name = live_from(twins);                                                          \
+    name;                                                                                          \
+    (name) = live_from((name) + 1)
+
+static struct twin *find(bough_branch handle)
+{
+    for (size_t i = 0; i < N_TWINS; i++)
+        if (twins[i].handle == handle) return &twins[i];
+    return NULL;
+}
+
+static bool has_children(const struct twin *parent)
+{
+    for (EACH_LIVE(twin))
+        if (twin->parent == parent->handle) return true;
+    return false;
+}
+
+/* How many of the twin's cells no earlier twin has. Cells are only ever shared from the start. */
+static int cells_first_seen_in(const struct twin *twin, bool *same_as_earlier)
+{
+    int n_shared = 0;
+    for (EACH_LIVE(other)) {
+        if (other >= twin || other->poisoned) continue;
+        int n = 0;
+        while (n < MIN(twin->n_decoded, other->n_decoded) && twin->cells[n] == other->cells[n]) n++;
+        n_shared = MAX(n_shared, n);
+        *same_as_earlier |= n == twin->n_decoded && n == other->n_decoded;
+    }
+    return twin->n_decoded - n_shared;
+}
+
+static void check_all(void)
+{
+    int n_branches = 0, n_resident = 0, n_cells = 0, n_sequences = 0;
+    for (EACH_LIVE(twin)) {
+        bough_branch_info info = info_of(twin->handle);
+        assert_true(info.parent == twin->parent && info.poisoned == twin->poisoned);
+        assert_int_equal(info.position, twin->start + twin->n_decoded);
+        const bough_token *tokens;
+        size_t n;
+        assert_ok(bough_branch_tokens(tree, twin->handle, 0, &tokens, &n));
+        assert_int_equal(n, twin->n_tokens);
+        assert_memory_equal(tokens, twin->tokens, n * sizeof *tokens);
+
+        n_branches++;
+        if (twin->poisoned) continue;
+        bool same_as_earlier = false;
+        n_resident++;
+        n_cells += cells_first_seen_in(twin, &same_as_earlier);
+        n_sequences += twin->n_decoded > 0 && !same_as_earlier;
+    }
+    bough_tree_info info = pressure();
+    assert_int_equal(info.n_branches, n_branches);
+    assert_int_equal(info.n_resident, n_resident);
+    assert_int_equal(info.n_cells_used, n_cells);
+    assert_int_equal(info.n_sequences_used, n_sequences);
+}
+
+static void compare(const struct twin *twin)
+{
+    if (twin->n_decoded < twin->n_tokens || twin->n_tokens == 0) return;
+    float off = distance(logits_of(twin->handle),
+                         fresh_logits(twin->tokens, (size_t)twin->n_tokens, twin->start));
+    /* Rounding can tip a near tie between experts, in either run, which moves logits further. */
+    CHECK(off < TOLERANCE * (kind == TINY_EXPERTS ? 10 : 1), "move %d: the logits are %g off", now,
+          off);
+    seen.tipped += off >= TOLERANCE;
+    seen.compared++;
+}
+
+/* ---- The moves --------------------------------------------------------------------------- */
+
+static void add_branch(const struct twin *parent)
+{
+    struct twin *twin = find(0);
+    if (!twin) return;
+    if (parent) {
+        *twin = *parent;
+        twin->handle = fork_of(parent->handle);
+        twin->parent = parent->handle;
+        twin->forked_at = now;
+        twin->last_move = 0;
+    } else {
+        *twin = (struct twin){.start = rng_int(&rng, 0, 1) * 100};
+        bough_root_options options = {sizeof options, NULL, twin->start};
+        assert_ok(bough_branch_create(tree, &options, &twin->handle));
+    }
+}
+
+static void prune_subtree(struct twin *top)
+{
+    assert_ok(bough_branch_prune_subtree(tree, top->handle));
+    top->handle = 0;
+    for (int round = 0; round < N_TWINS; round++)
+        for (EACH_LIVE(twin))
+            if (twin->parent && !find(twin->parent)) twin->handle = 0;
+}
+
+static void prune(struct twin *twin)
+{
+    bool refused = has_children(twin);
+    assert_fails(bough_branch_prune(tree, twin->handle), refused ? BOUGH_ECHILDREN : BOUGH_OK, "");
+    if (!refused) twin->handle = 0;
+}
+
+static void keep_only(struct twin *winner)
+{
+    assert_ok(bough_branch_keep_only(tree, winner->handle));
+    for (EACH_LIVE(twin))
+        if (twin != winner) twin->handle = 0;
+    winner->parent = 0;
+}
+
+static void fast_forward(struct twin *child)
+{
+    if (!child->parent) return;
+    struct twin *parent = find(child->parent), old = *parent;
+    bough_status expected = has_children(child)                    ? BOUGH_ECHILDREN
+                            : parent->last_move > child->forked_at ? BOUGH_EDIVERGED
+                                                                   : BOUGH_OK;
+    assert_fails(bough_branch_fast_forward(tree, parent->handle, child->handle), expected, "");
+    if (expected != BOUGH_OK) return;
+    *parent = *child;
+    parent->handle = old.handle;
+    parent->parent = old.parent;
+    parent->forked_at = old.forked_at;
+    parent->last_move = child->last_move ? now : old.last_move;
+    child->handle = 0;
+    compare(parent);
+    seen.forwarded++;
+}
+
+static void accept(struct twin *twin)
+{
+    if (twin->n_tokens >= MAX_LENGTH) return;
+    twin->tokens[twin->n_tokens] = rng_int(&rng, 0, TINY_VOCAB - 1);
+    assert_ok(bough_branch_accept(tree, twin->handle, twin->tokens[twin->n_tokens++]));
+    twin->last_move = now;
+}
+
+static void replay(struct twin *twin)
+{
+    bough_status status = bough_branch_replay(tree, twin->handle);
+    if (status == BOUGH_EFULL || status == BOUGH_ESEQUENCES) return;
+    assert_ok(status);
+    for (int i = 0; i < twin->n_decoded; i++) twin->cells[i] = n_cells_ever++;
+    twin->poisoned = false;
+    compare(twin);
+}
+
+static void note_failure(bough_status status, const bough_run *runs, size_t n_runs)
+{
+    seen.full += status == BOUGH_EFULL;
+    seen.crowded += status == BOUGH_ESEQUENCES;
+    if (status == BOUGH_EFULL || status == BOUGH_ESEQUENCES) return;
+    assert_fails(status, BOUGH_EABORTED, "");
+    seen.aborted++;
+    for (size_t i = 0; i < n_runs && kind >= TINY_SLIDING; i++) {
+        find(runs[i].branch)->poisoned = info_of(runs[i].branch).poisoned;
+        seen.poisoned += find(runs[i].branch)->poisoned;
+    }
+}
+
+static void decode(void)
+{
+    bough_run runs[N_TWINS];
+    size_t n_runs = 0;
+    int longest = rng_int(&rng, 0, 1) ? 1 : MAX_RUN, n_tokens = 0;
+    for (EACH_LIVE(twin)) {
+        if (twin->poisoned || twin->n_tokens >= MAX_LENGTH || rng_int(&rng, 0, 1)) continue;
+        int n = rng_int(&rng, 1, longest);
+        for (int i = twin->n_tokens; i < twin->n_decoded + n; i++)
+            twin->tokens[i] = rng_int(&rng, 0, TINY_VOCAB - 1);
+        runs[n_runs++] = (bough_run){twin->handle, twin->tokens + twin->n_decoded, .n_tokens = n};
+        n_tokens += n;
+    }
+
+    int fault = rng_int(&rng, 0, 7), pass = spy.n_passes + rng_int(&rng, 1, 2);
+    spy.abort_in_pass = fault == 0 ? pass : 0;
+    spy.abort_after_pass = fault == 1 ? pass : 0;
+    bool fits = n_tokens <= pressure().n_cells_free;
+    bough_status status = bough_tree_decode(tree, runs, n_runs);
+    spy.abort_in_pass = spy.abort_after_pass = 0;
+    assert_true(fits == (status != BOUGH_EFULL));
+    if (status != BOUGH_OK) note_failure(status, runs, n_runs);
+
+    for (size_t i = 0; i < n_runs && status == BOUGH_OK; i++) {
+        struct twin *twin = find(runs[i].branch);
+        for (size_t j = 0; j < runs[i].n_tokens; j++)
+            twin->cells[twin->n_decoded++] = n_cells_ever++;
+        twin->n_tokens = MAX(twin->n_tokens, twin->n_decoded);
+        twin->last_move = now;
+        compare(twin);
+    }
+}
+
+static void move(void)
+{
+    struct twin *twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
+    for (int i = 0; i < 20 && !twin->handle; i++) twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
+    int roll = rng_int(&rng, 0, 99);
+    if (!twin->handle || roll < 2)
+        add_branch(NULL);
+    else if (roll < 4 || (twin->poisoned && roll < 50))
+        replay(twin);
+    else if (roll < 24)
+        add_branch(twin);
+    else if (roll < 36)
+        prune(twin);
+    else if (roll < 39)
+        prune_subtree(twin);
+    else if (roll < 41)
+        keep_only(twin);
+    else if (roll < 51)
+        fast_forward(twin);
+    else if (roll < 59)
+        accept(twin);
+    else if (roll < 61 && pressure().n_sequences_used < N_SEQUENCES)
+        expect_free_cells_usable();
+    else
+        decode();
+}
+
+static void run(const char *kernels)
+{
+    OPEN(kind, .n_cells = N_CELLS, .n_sequences = N_SEQUENCES, .n_batch = 24, .n_microbatch = 16,
+         .kernels = kernels);
+    memset(twins, 0, sizeof twins);
+    printf("%s, kernels %s\n", tiny_kind_name(kind), pressure().kernels);
+    for (now = 1; now <= N_MOVES; now++) {
+        move();
+        check_all();
+    }
+    for (EACH_LIVE(twin)) compare(twin);
+    for (EACH_LIVE(twin))
+        if (!twin->parent) prune_subtree(twin);
+    check_all();
+    expect_free_cells_usable();
+}
+
+TEST(every_branch_matches_a_fresh_run_and_pressure_is_exact)
+{
+    rng = rng_start(4);
+    for (kind = 0; kind < N_TINY_KINDS; kind++) {
+        run("auto");
+        run("off");
+    }
+    printf("%d compared, %d full, %d short of sequences, %d aborted, %d poisoned, %d forwarded\n",
+           seen.compared, seen.full, seen.crowded, seen.aborted, seen.poisoned, seen.forwarded);
+    CHECK(seen.tipped < seen.compared / 50, "%d results with experts were off", seen.tipped);
+    assert_true(seen.compared > 1000 && seen.full > 10 && seen.crowded > 10);
+    assert_true(seen.aborted > 10 && seen.poisoned > 5 && seen.forwarded > 10);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_branch_matches_a_fresh_run_and_pressure_is_exact),
+    };
+    return RUN(tests);
+}
