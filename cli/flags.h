@@ -21,6 +21,7 @@ struct seed_flag {
     uint64_t value;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that tables read best */
 struct flag {
     char letter;       /* or 0 */
     const char *name;  /* without the dashes */

@@ -36,7 +36,7 @@ static void add(struct list *list, enum llama_token_type type, const char *words
 
 static bough_model *load(struct gguf_context *gguf, struct list *list)
 {
-    for (char c = '!'; c <= '~'; c++) add(list, LLAMA_TOKEN_TYPE_NORMAL, (char[]){c, '\0'});
+    for (int c = '!'; c <= '~'; c++) add(list, LLAMA_TOKEN_TYPE_NORMAL, (char[]){(char)c, '\0'});
     gguf_set_val_str(gguf, "general.architecture", "llama");
     gguf_set_arr_str(gguf, "tokenizer.ggml.tokens", list->pointers, list->count);
     gguf_set_arr_data(gguf, "tokenizer.ggml.token_type", GGUF_TYPE_INT32, list->types, list->count);

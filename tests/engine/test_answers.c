@@ -149,11 +149,12 @@ static void check_logprobs(bough_tree *tree, const bough_branch *prompts,
 
     double sum = 0, worst = 0, n_steps = 0;
     for (size_t i = 0; i < N_CHATS; i++) {
-        for (size_t step = 0; step < chats[i].greedy.count; step++, n_steps++) {
+        for (size_t step = 0; step < chats[i].greedy.count; step++) {
             double error = fabs(logprobs[i][step] - number_at(chats[i].logprobs, step));
             CHECK(error <= setting->tolerance, "\"%s\", step %zu: off by %g", chats[i].user, step,
                   error);
             sum += error;
+            n_steps++;
             worst = fmax(worst, error);
         }
         assert_ok(bough_branch_prune(tree, runs[i].branch));
