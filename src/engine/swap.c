@@ -23,6 +23,7 @@ struct swap {
     struct team team;
     const struct kernels *kernels;
     size_t n_threads;
+    bool engine_has_simd;
     uint8_t op_of[GGML_OP_COUNT]; /* index into `ops`, or NO_OP */
     struct ggml_tensor custom;    /* lends its op and parameters to the nodes that we take */
 
@@ -34,6 +35,8 @@ struct swap {
     } slots[N_SLOTS];
     size_t n_memos;
     size_t scratch_stride;
+    struct ggml_tensor *previous; /* the last node shown, if we took it and it has not run */
+    const struct swap_op *previous_op;
     bool has_run; /* since the last node was shown to us, so the next starts a graph or a split */
 };
 
@@ -47,6 +50,11 @@ static void forget_memos(struct swap *swap)
 size_t swap_n_threads(const struct swap *swap)
 {
     return swap->n_threads;
+}
+
+bool swap_engine_has_simd(const struct swap *swap)
+{
+    return swap->engine_has_simd;
 }
 
 void *swap_memory(const struct swap *swap, size_t slot)
@@ -131,6 +139,7 @@ void swap_begin_decode(struct swap *swap)
 {
     if (!swap) return;
     forget_memos(swap);
+    swap->previous = NULL;
     swap->has_run = false;
 }
 
@@ -139,12 +148,20 @@ bool swap_node(struct ggml_tensor *node, bool ask, void *user)
 {
     struct swap *swap = user;
     if (swap->has_run || node->op == swap->custom.op) swap_begin_decode(swap);
+    struct ggml_tensor *previous = swap->previous;
+    swap->previous = NULL;
     if (!ask || node->op >= GGML_OP_COUNT || swap->op_of[node->op] == NO_OP) return false;
 
     /* A node that ggml will skip must not be counted on to fill a memo. */
     if (ggml_is_empty(node) || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)) return false;
     struct note note = {.op = swap->op_of[node->op]};
     if (!runs_on_cpu(node) || !ops[note.op]->accept(swap, node, &note)) return false;
+    if (previous && swap->previous_op->absorb && swap->previous_op->absorb(previous, node)) {
+        node->op = GGML_OP_NONE; /* skipped, with no barrier */
+        return false;
+    }
+    swap->previous = node;
+    swap->previous_op = ops[note.op];
 
     node->op = swap->custom.op;
     memcpy(node->op_params, swap->custom.op_params, NOTE_OFFSET);
@@ -217,6 +234,7 @@ bough_status swap_create(const char *name, int n_threads, struct swap **out)
 
     engine_begin();
     match_ops(swap);
+    swap->engine_has_simd = engine_has_simd();
     if (make_template(swap) && swap_check(swap)) {
         *out = swap;
         return BOUGH_OK;

@@ -74,4 +74,4 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
                   swap_memory(swap, SLOT_PARTIALS), worker);
 }
 
-const struct swap_op swap_attention = {"FLASH_ATTN_EXT", accept, run};
+const struct swap_op swap_attention = {"FLASH_ATTN_EXT", accept, run, NULL};

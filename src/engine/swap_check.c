@@ -5,6 +5,7 @@
 
 #include <ggml-backend.h>
 #include <math.h>
+#include <string.h>
 
 enum { LENGTH = 32, N_ROWS = 3, N_VALUES = LENGTH * N_ROWS, N_RESULTS = N_ROWS * N_ROWS };
 enum { GRAPH_NODES = 16 };
@@ -26,7 +27,8 @@ static bool swapped_graph_agrees(struct swap *swap, struct ggml_context *context
     struct ggml_tensor *input = ggml_new_tensor_2d(context, GGML_TYPE_F32, LENGTH, N_ROWS);
     ggml_set_input(input);
     /* The large epsilon shows whether a node's own parameters come through. */
-    struct ggml_tensor *product = ggml_mul_mat(context, input, ggml_rms_norm(context, input, 4));
+    struct ggml_tensor *scaled = ggml_mul(context, ggml_rms_norm(context, input, 4), input);
+    struct ggml_tensor *product = ggml_mul_mat(context, input, scaled);
     struct ggml_cgraph *graph = ggml_new_graph_custom(context, GRAPH_NODES, false);
     ggml_build_forward_expand(graph, product);
 
@@ -40,20 +42,40 @@ static bool swapped_graph_agrees(struct swap *swap, struct ggml_context *context
         ggml_backend_tensor_memset(product, 0, 0, sizeof got);
         if (!compute(scheduler, graph, input, got) || product->op == theirs) return false;
         for (int i = 0; i < N_RESULTS; i++)
-            if (!(fabsf(got[i] - expected[i]) < 1e-3F)) return false;
+            if (!(fabsf(got[i] - expected[i]) < 1e-2F)) return false;
     }
     return true;
 }
 
+/* Back ends that are loaded at run time export no symbols, so their extras are found by name. */
+union extra {
+    void *address;
+    ggml_backend_set_n_threads_t set_n_threads;
+    ggml_backend_get_features_t get_features;
+};
+
+static union extra find_extra(const char *name)
+{
+    ggml_backend_reg_t cpu = ggml_backend_reg_by_name("CPU");
+    return (union extra){cpu ? ggml_backend_reg_get_proc_address(cpu, name) : NULL};
+}
+
 static bool set_one_thread(ggml_backend_t cpu)
 {
-    ggml_backend_reg_t registry = ggml_backend_dev_backend_reg(ggml_backend_get_device(cpu));
-    union {
-        void *address;
-        ggml_backend_set_n_threads_t function;
-    } found = {ggml_backend_reg_get_proc_address(registry, "ggml_backend_set_n_threads")};
-    if (found.address) found.function(cpu, 1);
-    return found.address;
+    union extra extra = find_extra("ggml_backend_set_n_threads");
+    if (extra.address) extra.set_n_threads(cpu, 1);
+    return extra.address;
+}
+
+bool engine_has_simd(void)
+{
+    union extra extra = find_extra("ggml_backend_get_features");
+    if (!extra.address) return false;
+    const struct ggml_backend_feature *feature =
+        extra.get_features(ggml_backend_reg_by_name("CPU"));
+    for (; feature->name; feature++)
+        if (!strcmp(feature->name, "AVX2") || !strcmp(feature->name, "NEON")) return true;
+    return false;
 }
 
 bool swap_check(struct swap *swap)

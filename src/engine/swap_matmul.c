@@ -46,13 +46,23 @@ static bool describe(const struct ggml_tensor *node, struct matmul *matmul)
     return row_format_of(weights->type, &matmul->weights.format);
 }
 
+/* ggml's dequantisers are scalar: 0.25 to 3 ns a weight on Zen 3. That pays only once it is spread
+ * over a few columns against llama.cpp's scalar dot products (0.6 ns a weight and column), and over
+ * many against its SIMD ones. */
+static bool worth_taking(const struct swap *swap, const struct matmul *matmul)
+{
+    size_t n_columns = matmul->n_inner * matmul->n_outer / matmul->n_matrices;
+    return matmul->weights.format.id != FORMAT_OTHER ||
+           n_columns >= (swap_engine_has_simd(swap) ? 64 : 3);
+}
+
 static bool accept(struct swap *swap, const struct ggml_tensor *node, struct note *note)
 {
     const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
     struct matmul matmul;
     if (!has_float_rows(node) || !has_float_rows(in) || node->ne[3] != 1 || weights->ne[0] == 0 ||
         (in->ne[1] != 1 && in->ne[1] != node->ne[1]) || !describe(node, &matmul) ||
-        weights->nb[0] != matmul.weights.format.block_bytes)
+        weights->nb[0] != matmul.weights.format.block_bytes || !worth_taking(swap, &matmul))
         return false;
 
     struct memo_key key = {{in}, {(int32_t)weights->type, (int32_t)node->ne[1]}};
@@ -69,5 +79,5 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
     matmul_run(swap_kernels(swap), &matmul, swap_memory(swap, note->slot), note->ready, worker);
 }
 
-const struct swap_op swap_matmul = {"MUL_MAT", accept, run};
-const struct swap_op swap_experts = {"MUL_MAT_ID", accept, run};
+const struct swap_op swap_matmul = {"MUL_MAT", accept, run, NULL};
+const struct swap_op swap_experts = {"MUL_MAT_ID", accept, run, NULL};

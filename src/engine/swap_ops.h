@@ -57,6 +57,8 @@ struct swap_op {
     bool (*accept)(struct swap *swap, const struct ggml_tensor *node, struct note *note);
     void (*run)(const struct swap *swap, const struct ggml_tensor *node, const struct note *note,
                 struct worker *worker);
+    /* May be NULL. True if `node`, which was accepted, now does the work of the `next` one too. */
+    bool (*absorb)(struct ggml_tensor *node, const struct ggml_tensor *next);
 };
 
 extern const struct swap_op swap_matmul, swap_experts, swap_attention, swap_rope, swap_add,
@@ -64,6 +66,7 @@ extern const struct swap_op swap_matmul, swap_experts, swap_attention, swap_rope
 
 /* For `accept`. Those that return false are out of memory. */
 size_t swap_n_threads(const struct swap *swap);
+bool swap_engine_has_simd(const struct swap *swap); /* llama.cpp was built for AVX2 or NEON */
 bool swap_reserve(struct swap *swap, enum slot slot, size_t n_bytes);
 bool swap_reserve_scratch(struct swap *swap, size_t n_bytes_a_thread);
 /* Picks one of `n_slots` for the work that `key` names; a NULL key is never found again. */
@@ -85,5 +88,8 @@ static inline bool has_float_rows(const struct ggml_tensor *tensor)
  * SWAP_CHECK_BYTES of panels and of scratch. */
 enum { SWAP_CHECK_BYTES = 128 << 10 };
 bool swap_check(struct swap *swap);
+
+/* Asks llama.cpp's CPU back end what it was built for. */
+bool engine_has_simd(void);
 
 #endif

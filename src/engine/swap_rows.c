@@ -70,8 +70,8 @@ static void run_mul(const struct swap *swap, const struct ggml_tensor *node,
     run_pair(swap_kernels(swap)->mul, node, worker);
 }
 
-const struct swap_op swap_add = {"ADD", accept_pair, run_add};
-const struct swap_op swap_mul = {"MUL", accept_pair, run_mul};
+const struct swap_op swap_add = {"ADD", accept_pair, run_add, NULL};
+const struct swap_op swap_mul = {"MUL", accept_pair, run_mul, NULL};
 
 /* ---- RMS_NORM ---- */
 
@@ -85,12 +85,25 @@ static bool accept_norm(struct swap *swap, const struct ggml_tensor *node, struc
 static void run_norm(const struct swap *swap, const struct ggml_tensor *node,
                      const struct note *note, struct worker *worker)
 {
+    const struct ggml_tensor *weights = node->src[1];
     for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
-        swap_kernels(swap)->rms_norm(row_of(node, &rows), row_of(node->src[0], &rows), NULL,
-                                     note->epsilon, node->ne[0]);
+        swap_kernels(swap)->rms_norm(row_of(node, &rows), row_of(node->src[0], &rows),
+                                     weights ? row_of(weights, &rows) : NULL, note->epsilon,
+                                     node->ne[0]);
 }
 
-const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_norm};
+/* Takes over the MUL by its weights. That it works in place shows that nothing else reads the norm.
+ */
+static bool absorb_weights(struct ggml_tensor *norm, const struct ggml_tensor *next)
+{
+    if (strcmp(ggml_op_name(next->op), swap_mul.name) != 0 || next->src[0] != norm ||
+        next->data != norm->data || next->src[1]->data == norm->data)
+        return false;
+    norm->src[1] = next->src[1];
+    return true;
+}
+
+const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_norm, absorb_weights};
 
 /* ---- GLU: from two tensors, or from the two halves of one ---- */
 
@@ -118,7 +131,7 @@ static void run_glu(const struct swap *swap, const struct ggml_tensor *node,
     }
 }
 
-const struct swap_op swap_glu = {"GLU", accept_glu, run_glu};
+const struct swap_op swap_glu = {"GLU", accept_glu, run_glu, NULL};
 
 /* ---- SET_ROWS: new keys and values into an F16 cache ---- */
 
@@ -140,4 +153,4 @@ static void run_set_rows(const struct swap *swap, const struct ggml_tensor *node
                                     row_of(node->src[0], &rows), node->ne[0]);
 }
 
-const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows};
+const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows, NULL};

@@ -27,6 +27,9 @@ struct kernels {
      * `out` may be `x`. */
     double (*exp_shifted)(const float *x, size_t n, float shift, float scale, float *out);
 
+    /* Bit i says that x[i] >= floor, for n <= LOGIT_BLOCK. */
+    uint64_t (*reaching)(const float *x, size_t n, float floor);
+
     /* ---- For matmul.h. A panel's layout is the tier's own, so these three go together. ---- */
 
     /* A multiple of 64. */

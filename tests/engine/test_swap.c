@@ -87,7 +87,7 @@ static struct outcome run(build_fn build, int variant, struct swap *swap, uint64
         ggml_backend_tensor_get(result, outcome.values, 0, ggml_nbytes(result));
     for (int i = 0; i < ggml_graph_n_nodes(graph); i++) {
         const char *op = ggml_op_name(ggml_graph_node(graph, i)->op);
-        outcome.n_left += !strstr("CUSTOM PERMUTE RESHAPE VIEW", op);
+        outcome.n_left += !strstr("CUSTOM NONE PERMUTE RESHAPE VIEW", op);
     }
     ggml_backend_sched_free(scheduler);
     ggml_backend_free(cpu);
@@ -136,9 +136,9 @@ static const enum ggml_type weight_types[] = {
 static tensor *build_matmuls(struct ggml_context *context, int variant)
 {
     enum ggml_type type = weight_types[variant];
-    tensor *x = floats(context, 256, 1 + 2 * variant, 2), *sum = NULL;
+    tensor *x = floats(context, 256, 1 + 4 * variant, 2), *sum = NULL;
     for (int i = 0; i < 4; i++) {
-        if (i == 3) x = floats(context, 256, 1 + 2 * variant, 2);
+        if (i == 3) x = floats(context, 256, 1 + 4 * variant, 2);
         tensor *weights = input(context, i < 2 ? type : GGML_TYPE_Q8_0, 256, 37, 1);
         tensor *product = ggml_mul_mat(context, weights, x);
         sum = sum ? ggml_add(context, sum, product) : product;
@@ -250,6 +250,9 @@ static tensor *build_unsupported(struct ggml_context *context, int variant)
     int sections[] = {4, 6, 6, 0};
     switch (variant) {
     case 0: return attend(context, GGML_TYPE_F16, new_mask(context), 0.2F, 8, 0);
+    case 3:
+        return ggml_mul_mat(context, input(context, GGML_TYPE_Q2_K, 256, 5, 1),
+                            floats(context, 256, 1, 1));
     case 1: return ggml_geglu(context, floats(context, 42, 6, 1));
     case 2: return ggml_mul(context, floats(context, 42, 6, 1), floats(context, 1, 6, 1));
     default:
@@ -261,7 +264,7 @@ static tensor *build_unsupported(struct ggml_context *context, int variant)
 
 TEST(options_that_we_lack_stay_with_llama_cpp)
 {
-    compare(build_unsupported, 4, 0, 1);
+    compare(build_unsupported, 5, 0, 1);
 }
 
 static bool refuse_one(size_t n_bytes, void *user)

@@ -98,6 +98,13 @@ static void check_logits(const struct kernels *kernels, const float *x, size_t n
         for (size_t i = first; i < MIN(first + LOGIT_BLOCK, n); i++) block = fmax(block, x[i]);
         CHECK(maxima[first / LOGIT_BLOCK] == block, "%s, length %zu", kernels->name, n);
         best = fmax(best, block);
+
+        size_t length = MIN(LOGIT_BLOCK, n - first);
+        float floor = first % 128 ? -1 : (float)block;
+        uint64_t bits = kernels->reaching(x + first, length, floor);
+        for (size_t i = 0; i < LOGIT_BLOCK; i++)
+            CHECK((bits >> i & 1) == (i < length && x[first + i] >= floor), "%s, bit %zu",
+                  kernels->name, first + i);
     }
     CHECK(top == best, "%s, length %zu", kernels->name, n);
 

@@ -29,13 +29,37 @@ INLINE __m256 soft_cap(__m256 x, float cap)
     return _mm256_or_ps(magnitude, _mm256_and_ps(x, splat(-0.0F)));
 }
 
-/* Fetches the rows of the sweep's cells from `first` up to `end` or its last. */
-INLINE void prefetch_cells(const struct sweep *sweep, const struct cache_view *view,
-                           size_t row_bytes, size_t first, size_t end)
+/* Fetches a tile's keys or values a row at a time, while the tile before is worked on. A branch's
+ * own cells lie far apart, in no pattern that the CPU would follow by itself. */
+struct fetcher {
+    const char *data;
+    const uint32_t *cell, *end;
+    size_t cell_stride, row_bytes;
+};
+
+INLINE struct fetcher fetcher_of(const struct sweep *sweep, const struct cache_view *view,
+                                 size_t first)
 {
-    for (size_t c = first; c < MIN(end, sweep->n_cells); c++)
-        for (size_t i = 0; i < row_bytes; i += 64)
-            prefetch(view->data, sweep->cells[c] * view->cell_stride + i);
+    return (struct fetcher){view->data, sweep->cells + MIN(first, sweep->n_cells),
+                            sweep->cells + MIN(first + CELL_TILE, sweep->n_cells),
+                            view->cell_stride, format_bytes(&view->format, view->head_size)};
+}
+
+INLINE void fetch_row(struct fetcher *fetcher)
+{
+    if (fetcher->cell == fetcher->end) return;
+    const char *row = fetcher->data + *fetcher->cell++ * fetcher->cell_stride;
+    prefetch(row, 0);
+    prefetch(row, fetcher->row_bytes - 1);
+    for (size_t i = 64; i + 64 < fetcher->row_bytes; i += 64) prefetch(row, i);
+}
+
+INLINE void fetch_first_tile(const struct sweep *sweep)
+{
+    struct fetcher keys = fetcher_of(sweep, &sweep->keys, 0);
+    struct fetcher values = fetcher_of(sweep, &sweep->values, 0);
+    while (keys.cell < keys.end) fetch_row(&keys);
+    while (values.cell < values.end) fetch_row(&values);
 }
 
 #endif

@@ -7,6 +7,7 @@ struct tile {
     size_t first, n_cells;
     /* Filled up to a whole vector of cells, by repeating the last. */
     const void *keys[CELL_TILE], *values[CELL_TILE];
+    struct fetcher next_keys, next_values;
     _Alignas(32) float scores[MAX_QUERIES][CELL_TILE];
 };
 
@@ -26,15 +27,9 @@ INLINE void find_rows(enum format format, const struct cache_view *view, const u
 INLINE void score_tile(enum format format, size_t n_queries, const struct sweep *sweep,
                        const struct query *queries, struct tile *tile)
 {
-    size_t key_bytes = format_bytes(&sweep->keys.format, sweep->keys.head_size);
-    size_t value_bytes = format_bytes(&sweep->values.format, sweep->values.head_size);
     __m128 scale = _mm_set1_ps(sweep->scale * (float)M_LOG2E);
     for (size_t c = 0; c < ROUND_UP(tile->n_cells, LANES); c += CELLS_TOGETHER) {
-        if (queries == sweep->queries) {
-            size_t here = tile->first + c, next = here + CELL_TILE;
-            prefetch_cells(sweep, &sweep->values, value_bytes, here, here + CELLS_TOGETHER);
-            prefetch_cells(sweep, &sweep->keys, key_bytes, next, next + CELLS_TOGETHER);
-        }
+        FOR_UNROLLED (size_t i = 0; i < CELLS_TOGETHER; i++) fetch_row(&tile->next_keys);
         __m256 sums[MAX_QUERIES][CELLS_TOGETHER] = {0};
         for (size_t d = 0; d < sweep->keys.head_size; d += LANES) {
             __m256 x[MAX_QUERIES];
@@ -75,14 +70,14 @@ static float weigh(const struct sweep *sweep, struct partial *partial, float *sc
 
 /* Values d to d + 8 * n_vectors - 1 of each query's sum. */
 INLINE void add_values(enum format format, size_t n_queries, size_t n_vectors,
-                       const struct query *queries, const struct tile *tile, const float *kept,
-                       size_t d)
+                       const struct query *queries, struct tile *tile, const float *kept, size_t d)
 {
     __m256 sums[MAX_QUERIES][VECTORS_TOGETHER];
     FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
             sums[q][v] = _mm256_loadu_ps(queries[q].partial->sum + d + v * LANES) * splat(kept[q]);
     for (size_t c = 0; c < tile->n_cells; c++) {
+        fetch_row(&tile->next_values);
         __m256 weights[MAX_QUERIES];
         FOR_UNROLLED (size_t q = 0; q < n_queries; q++) weights[q] = splat(tile->scores[q][c]);
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
@@ -113,9 +108,12 @@ INLINE void attend_tile(enum format format, size_t n_queries, const struct sweep
 INLINE void attend(enum format format, const struct sweep *sweep, float *widened)
 {
     struct tile tile;
+    fetch_first_tile(sweep);
     for (tile.first = 0; tile.first < sweep->n_cells; tile.first += CELL_TILE) {
         const uint32_t *cells = sweep->cells + tile.first;
         tile.n_cells = MIN(CELL_TILE, sweep->n_cells - tile.first);
+        tile.next_keys = fetcher_of(sweep, &sweep->keys, tile.first + CELL_TILE);
+        tile.next_values = fetcher_of(sweep, &sweep->values, tile.first + CELL_TILE);
         find_rows(format, &sweep->keys, cells, tile.n_cells, widened, tile.keys);
         find_rows(format, &sweep->values, cells, tile.n_cells,
                   widened + CELL_TILE * sweep->keys.head_size, tile.values);

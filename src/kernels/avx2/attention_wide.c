@@ -17,6 +17,7 @@ struct tile {
     size_t first, n_cells;
     float *keys, *values; /* [CELL_TILE][size] */
     __m256 *scores;       /* [CELL_TILE][vectors] */
+    struct fetcher next_keys, next_values;
 };
 
 static struct band band_at(const struct sweep *sweep, __m256 *memory, size_t first_query)
@@ -95,15 +96,12 @@ INLINE size_t rows_together(size_t n_vectors)
     return n_vectors == 1 ? 8 : 4;
 }
 
-/* `fetch`, if not NULL, is the half of the cache whose next tile is fetched meanwhile. */
 INLINE void score_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
-                       const struct tile *tile, const struct cache_view *fetch)
+                       struct tile *tile)
 {
     const size_t n_rows = rows_together(n_vectors), size = sweep->keys.head_size;
-    size_t row_bytes = fetch ? format_bytes(&fetch->format, fetch->head_size) : 0;
     for (size_t c = 0; c < tile->n_cells; c += n_rows) {
-        size_t next = tile->first + CELL_TILE + c;
-        if (fetch) prefetch_cells(sweep, fetch, row_bytes, next, next + n_rows);
+        FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_keys);
         __m256 sums[MAX_SUMS];
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++) sums[i] = splat(0);
         outer_products(sums, n_rows, n_vectors, tile->keys + c * size, size, 1, band->keyed, size);
@@ -159,15 +157,11 @@ INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct t
 }
 
 INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct band *band,
-                       const struct tile *tile, const __m256 kept[MAX_VECTORS],
-                       const struct cache_view *fetch)
+                       struct tile *tile, const __m256 kept[MAX_VECTORS])
 {
     const size_t n_rows = rows_together(n_vectors), size = sweep->values.head_size;
-    size_t row_bytes = fetch ? format_bytes(&fetch->format, fetch->head_size) : 0;
-    size_t next = tile->first + CELL_TILE, end = next + CELL_TILE;
-    size_t n_fetched = DIV_UP(CELL_TILE * n_rows, size);
-    for (size_t d = 0; d < size; d += n_rows, next += n_fetched) {
-        if (fetch) prefetch_cells(sweep, fetch, row_bytes, next, MIN(next + n_fetched, end));
+    for (size_t d = 0; d < size; d += n_rows) {
+        FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_values);
         __m256 sums[MAX_SUMS], *stored = band->sums + d * n_vectors;
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
             sums[i] = stored[i] * kept[i % n_vectors];
@@ -178,13 +172,13 @@ INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct
 }
 
 INLINE void attend_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
-                        const struct tile *tile, bool fetch)
+                        struct tile *tile)
 {
     __m256 kept[MAX_VECTORS];
-    score_tile(n_vectors, sweep, band, tile, fetch ? &sweep->keys : NULL);
+    score_tile(n_vectors, sweep, band, tile);
     cap_and_mask(sweep, band, tile);
     weigh_tile(n_vectors, band, tile, kept);
-    add_values(n_vectors, sweep, band, tile, kept, fetch ? &sweep->values : NULL);
+    add_values(n_vectors, sweep, band, tile, kept);
 }
 
 void avx2_attend_wide(const struct sweep *sweep, void *scratch)
@@ -195,12 +189,15 @@ void avx2_attend_wide(const struct sweep *sweep, void *scratch)
     tile.values = tile.keys + CELL_TILE * key_size;
     __m256 *bands = (__m256 *)(tile.values + CELL_TILE * sweep->values.head_size);
 
+    fetch_first_tile(sweep);
     for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
         struct band band = band_at(sweep, bands, q);
         load_band(sweep, &band);
     }
     for (; tile.first < sweep->n_cells; tile.first += CELL_TILE) {
         size_t n = tile.n_cells = MIN(CELL_TILE, sweep->n_cells - tile.first);
+        tile.next_keys = fetcher_of(sweep, &sweep->keys, tile.first + CELL_TILE);
+        tile.next_values = fetcher_of(sweep, &sweep->values, tile.first + CELL_TILE);
         avx2_widen_cells(&sweep->keys, sweep->cells + tile.first, n, tile.keys);
         avx2_widen_cells(&sweep->values, sweep->cells + tile.first, n, tile.values);
         /* Scores are made for whole groups of rows, and the spare ones ignored. */
@@ -208,11 +205,10 @@ void avx2_attend_wide(const struct sweep *sweep, void *scratch)
 
         for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
             struct band band = band_at(sweep, bands, q);
-            bool last = q + QUERY_PADDING >= sweep->n_queries;
             switch (band.n_vectors) {
-            case 1: attend_tile(1, sweep, &band, &tile, last); break;
-            case 2: attend_tile(2, sweep, &band, &tile, last); break;
-            default: attend_tile(3, sweep, &band, &tile, last);
+            case 1: attend_tile(1, sweep, &band, &tile); break;
+            case 2: attend_tile(2, sweep, &band, &tile); break;
+            default: attend_tile(3, sweep, &band, &tile);
             }
         }
     }

@@ -52,6 +52,15 @@ typedef __m256 strip_sums[STRIP_ROWS * 2];
 void avx2_store_sums(const struct strip *strip, const strip_sums sums, size_t first_column,
                      size_t n_columns, bool add);
 
+/* Where they go is scattered over as many lines as there are columns: fetch those early. */
+INLINE void prefetch_output(const struct strip *strip, size_t first_column, size_t n_columns)
+{
+    for (size_t c = first_column; c < first_column + n_columns; c++) {
+        prefetch(strip->out[c], strip->first_row * sizeof(float));
+        prefetch(strip->out[c], (strip->first_row + STRIP_ROWS - 1) * sizeof(float));
+    }
+}
+
 void avx2_pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
                size_t first, size_t end, void *panel);
 

@@ -48,6 +48,7 @@ void avx2_float_wide(const struct strip *strip, void *scratch)
         for (size_t c = 0; c < strip->n_columns; c += PANEL_COLUMNS, panel += strip->panel_bytes) {
             size_t n_columns = MIN(PANEL_COLUMNS, strip->n_columns - c);
             const __m256 *inputs = (const __m256 *)panel;
+            prefetch_output(strip, c, n_columns);
             if (n_columns > LANES)
                 multiply_tile(2, scratch, n_rows, length, inputs + 2 * first, sums, &ahead);
             else

@@ -43,30 +43,26 @@ INLINE void dot_block(enum format format, size_t n_vectors, const struct tile_ro
     const size_t depth = format == FORMAT_Q8_0 ? 1 : (size_t)128 >> value_bits(format);
     const __m256i ones = _mm256_set1_epi16(1);
 
-    /* Where 16-bit and 32-bit sums are both live, there are registers for half of the rows. */
-    const size_t n_together = depth == 1 || depth == n_runs ? n_rows : n_rows / 2;
-    FOR_UNROLLED (size_t first = 0; first < n_rows; first += n_together) {
-        __m256i words[SUMS_IN_FLIGHT];
-        FOR_UNROLLED (size_t k = 0; k < n_runs; k++) {
-            __m256i x[2];
+    __m256i words[SUMS_IN_FLIGHT];
+    FOR_UNROLLED (size_t k = 0; k < n_runs; k++) {
+        __m256i x[2];
+        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+            x[v] = inputs[k * n_vectors + v];
+            PIN(x[v]);
+        }
+        FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
+            __m256i weights = splat_word(rows[r].bytes + at + 4 * k);
             FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
-                x[v] = inputs[k * n_vectors + v];
-                PIN(x[v]);
-            }
-            FOR_UNROLLED (size_t r = first; r < first + n_together; r++) {
-                __m256i weights = splat_word(rows[r].bytes + at + 4 * k);
-                FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
-                    size_t i = r * n_vectors + v;
-                    __m256i product = _mm256_maddubs_epi16(weights, x[v]);
-                    words[i] = k % depth ? _mm256_add_epi16(words[i], product) : product;
-                    if (k % depth < depth - 1) {
-                        PIN(words[i]);
-                        continue;
-                    }
-                    product = _mm256_madd_epi16(words[i], ones);
-                    dots[i] = k < depth ? product : _mm256_add_epi32(dots[i], product);
-                    PIN(dots[i]);
+                size_t i = r * n_vectors + v;
+                __m256i product = _mm256_maddubs_epi16(weights, x[v]);
+                words[i] = k % depth ? _mm256_add_epi16(words[i], product) : product;
+                if (k % depth < depth - 1) {
+                    PIN(words[i]);
+                    continue;
                 }
+                product = _mm256_madd_epi16(words[i], ones);
+                dots[i] = k < depth ? product : _mm256_add_epi32(dots[i], product);
+                PIN(dots[i]);
             }
         }
     }
@@ -121,6 +117,7 @@ INLINE void multiply_strip(enum format format, const struct strip *strip, struct
             size_t n_vectors = DIV_UP(n_columns, LANES);
             const __m256 *inputs =
                 (const __m256 *)panel + first / block * (block / 4 + 2) * n_vectors;
+            prefetch_output(strip, c, n_columns);
             strip_sums sums;
             FOR_UNROLLED (size_t i = 0; i < COUNT_OF(sums); i++) {
                 __m256 zero = splat(0);

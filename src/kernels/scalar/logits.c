@@ -15,6 +15,13 @@ static float block_maxima(const float *x, size_t n, float *maxima)
     return top;
 }
 
+static uint64_t reaching(const float *x, size_t n, float floor)
+{
+    uint64_t bits = 0;
+    for (size_t i = 0; i < n; i++) bits |= (uint64_t)(x[i] >= floor) << i;
+    return bits;
+}
+
 static double sum_exp(const float *x, size_t n, float shift, double *weighted)
 {
     double sum = 0, moment = 0;
@@ -41,6 +48,7 @@ static double exp_shifted(const float *x, size_t n, float shift, float scale, fl
 void scalar_fill_logits(struct kernels *kernels)
 {
     kernels->block_maxima = block_maxima;
+    kernels->reaching = reaching;
     kernels->sum_exp = sum_exp;
     kernels->exp_shifted = exp_shifted;
 }
