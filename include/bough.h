@@ -259,7 +259,6 @@ typedef uint64_t bough_branch;
 /* How a branch picks tokens. The stages run in the order of the fields. */
 typedef struct bough_sampling {
     size_t size;
-    bool ignore_end;         /* ban the tokens that end generation */
     int32_t penalty_window;  /* how many of the last accepted tokens are penalised; 64 */
     float repeat_penalty;    /* divides a positive logit, multiplies a negative one; 1 is off */
     float frequency_penalty; /* subtracted for each occurrence; 0 */
@@ -269,6 +268,7 @@ typedef struct bough_sampling {
     float top_p;             /* 0.95; 1 is off */
     float min_p;             /* 0.05; 0 is off */
     float temperature;       /* 0.8; 0 is greedy */
+    bool ignore_end;         /* ban the tokens that end generation, before all of the above */
     bool has_seed;           /* every value of `seed` is a seed, so this says whether it is one */
     uint64_t seed;
 } bough_sampling;

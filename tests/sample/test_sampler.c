@@ -101,7 +101,8 @@ static void make_trial(struct rng *rng, struct trial *trial)
 static void run_their_chain(const struct trial *trial, float nudge, double *logprobs)
 {
     const bough_sampling *s = &trial->settings;
-    struct llama_sampler *stages[] = {
+    enum { N_STAGES = 6 };
+    struct llama_sampler *stages[N_STAGES] = {
         llama_sampler_init_penalties(s->penalty_window, s->repeat_penalty, s->frequency_penalty,
                                      s->presence_penalty),
         llama_sampler_init_top_k(s->top_k),
@@ -116,7 +117,7 @@ static void run_their_chain(const struct trial *trial, float nudge, double *logp
         logprobs[i] = -INFINITY;
         if (i != trial->banned) data[kept.size++] = (llama_token_data){i, trial->logits[i], 0};
     }
-    for (size_t i = 0; i < COUNT_OF(stages); i++) {
+    for (size_t i = 0; i < N_STAGES; i++) {
         for (size_t j = 0; j < trial->n_history; j++)
             llama_sampler_accept(stages[i], trial->history[j]);
         llama_sampler_apply(stages[i], &kept);
@@ -216,8 +217,10 @@ TEST(a_cutoff_keeps_what_sorting_would)
         qsort(sorted, n, sizeof *sorted, best_first);
         double target = rng_int(&rng, 0, 3 * (int)n), sum = 0;
         bool expected[MAX_ITEMS] = {false};
-        for (size_t i = 0; i < n && (i == 0 || sum < target); sum += weights[sorted[i++].index])
+        for (size_t i = 0; i < n && (i == 0 || sum < target); i++) {
             expected[sorted[i].index] = true;
+            sum += weights[sorted[i].index];
+        }
 
         struct cutoff cutoff = cutoff_find(scores, weights, n, target, scratch);
         for (size_t i = 0; i < n; i++)

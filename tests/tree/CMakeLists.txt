@@ -9,3 +9,11 @@ foreach(subject options branches decode failures pick random)
   bough_c_test(tree_${subject} test_${subject}.c)
   target_link_libraries(test_tree_${subject} PRIVATE tree_rig)
 endforeach()
+
+bough_c_test(tree_real test_real.c)
+
+add_test(NAME example_best_of_n
+         COMMAND best_of_n HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?")
+set_tests_properties(example_best_of_n PROPERTIES
+                     PASS_REGULAR_EXPRESSION "branch 7: perplexity [0-9.]+\n.*Paris"
+                     FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")

@@ -221,7 +221,7 @@ uint64_t fingerprint(bough_branch branch)
     const uint64_t counts[] = {info.fork_head, info.n_children,      info.n_pending,
                                info.position,  info.poisoned,        all.n_cells_used,
                                all.n_branches, all.n_sequences_used, all.n_resident};
-    hash(&sum, counts, sizeof counts);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) sum.state = rng_next(&sum) + counts[i];
     hash(&sum, &metrics, sizeof metrics);
 
     const bough_token *tokens;

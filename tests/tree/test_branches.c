@@ -15,7 +15,7 @@ static void expect_children(bough_branch parent, const bough_branch *expected, s
     assert_ok(bough_branch_children(tree, parent, &children, &n));
     assert_int_equal(n, n_expected);
     assert_int_equal(info_of(parent).n_children, n);
-    for (size_t i = 0; i < n; i++) {
+    for (size_t i = 0; i < n_expected; i++) {
         assert_int_equal(children[i], expected[i]);
         assert_int_equal(info_of(expected[i]).parent, parent);
     }
