@@ -9,25 +9,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+static struct progress progress;
+static _Thread_local bool is_main_thread;
+
 static bool on_progress(bough_pull_stage stage, const char *item, uint64_t done, uint64_t total,
-                        void *progress)
+                        void *user)
 {
-    progress_show(progress, stage, item, done, total);
+    (void)user;
+    progress_show(&progress, stage, item, done, total);
     if (!interrupted(NULL)) return true;
     if (stage != BOUGH_PULL_QUANTIZE) return false;
     /* The quantiser may go on for minutes, and the cache is safe against a kill. */
-    progress_end(progress);
+    progress_end(&progress);
     _Exit(EXIT_INTERRUPTED);
 }
 
 bough_status pull_with_progress(const char *name, const char *quant, char **path)
 {
-    struct progress progress = {0};
     bough_pull_options options;
     bough_pull_options_init(&options, sizeof options);
     options.quant = quant;
     options.progress = on_progress;
-    options.progress_user = &progress;
 
     interrupt_defer(true);
     bough_status status = bough_pull(name, &options, path);
@@ -39,10 +41,14 @@ bough_status pull_with_progress(const char *name, const char *quant, char **path
     return BOUGH_EABORTED;
 }
 
-static void print_log(bough_log_level level, const char *line, void *user)
+/* The importer's warnings are always shown. The quantiser's, from its own thread, are routine. */
+static void print_log(bough_log_level level, const char *line, void *verbose)
 {
-    (void)user;
-    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
+    bool wanted = *(bool *)verbose ? level != BOUGH_LOG_DEBUG
+                                   : level == BOUGH_LOG_WARNING && is_main_thread;
+    if (!wanted) return;
+    if (is_main_thread) progress_end(&progress);
+    notice("%s", line);
 }
 
 /* The library hands any file back as it is, but a path that is printed should be a model's. */
@@ -85,10 +91,12 @@ int command_pull(int argc, char **argv)
     };
     const char *name = argv[flags_parse(&usage, argc, argv)];
     if (!name) return fail("MODEL is missing; try: bough pull HuggingFaceTB/SmolLM2-135M-Instruct");
-    if (values.verbose) bough_set_log(print_log, NULL);
+    is_main_thread = true;
+    bough_set_log(print_log, &values.verbose);
 
     char *path = NULL;
     bough_status status = pull_with_progress(name, values.quant, &path);
+    bough_set_log(NULL, NULL);
     if (status == BOUGH_OK && strcmp(path, name) == 0) status = check_model(path);
     if (status == BOUGH_OK) puts(path);
     bough_free(path);

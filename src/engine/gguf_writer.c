@@ -143,7 +143,7 @@ static bough_status check_range(enum ggml_type type, const float *values, size_t
     for (size_t i = 0; i < n; i++) {
         if (fabsf(values[i]) <= limit) continue;
         if (!isfinite(values[i])) return FAIL(BOUGH_EFORMAT, "holds a NaN or an infinity");
-        return FAIL(BOUGH_EFORMAT, "holds %g, which is too large for %s; bf16 and f32 can store it",
+        return FAIL(BOUGH_ELIMIT, "holds %g, which is too large for %s; bf16 and f32 can store it",
                     values[i], ggml_type_name(type));
     }
     return BOUGH_OK;

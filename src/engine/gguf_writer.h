@@ -40,7 +40,7 @@ void writer_add_tensor(struct gguf_writer *writer, const char *name, enum weight
 bough_status writer_start(struct gguf_writer *writer, FILE *file);
 
 /* Writes the next row of a matrix, or the next values of a vector. BOUGH_EFORMAT if one isn't
- * finite, or would not be in the tensor's type. */
+ * finite, and BOUGH_ELIMIT if it would not be in the tensor's type. */
 bough_status writer_put(struct gguf_writer *writer, const float *values, size_t n);
 
 #endif

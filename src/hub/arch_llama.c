@@ -15,6 +15,7 @@ struct family {
     bool is_llama; /* llama.cpp rotates adjacent pairs, and takes rope factors and every bias */
     bool always_qkv_bias;
     bool has_head_norms;
+    bool always_windowed; /* without use_sliding_window */
     size_t default_head_size; /* 0: the width over the heads */
 };
 
@@ -160,8 +161,10 @@ static bough_status set_rope(struct recipe *recipe, const struct family *family,
 static bough_status limit_to_window(const struct recipe *recipe, const struct family *family,
                                     struct sizes *sizes)
 {
-    if (!family->is_llama && !field_is_true(recipe->config, "use_sliding_window")) return BOUGH_OK;
-    size_t window = sizes->n_context;
+    if (!family->always_windowed && !field_is_true(recipe->config, "use_sliding_window"))
+        return BOUGH_OK;
+    if (json_is_null(json_object_get(recipe->config, "sliding_window"))) return BOUGH_OK;
+    size_t window = 4096;
     TRY(config_count(recipe, recipe->config, "sliding_window", &window));
     sizes->n_context = MIN(sizes->n_context, window);
     return BOUGH_OK;
@@ -282,6 +285,11 @@ static bough_status make_recipe(struct recipe *recipe, const struct family *fami
 bough_status llama_recipe(struct recipe *recipe)
 {
     return make_recipe(recipe, &(struct family){"llama", .is_llama = true});
+}
+
+bough_status mistral_recipe(struct recipe *recipe)
+{
+    return make_recipe(recipe, &(struct family){"llama", .is_llama = true, .always_windowed = true});
 }
 
 bough_status qwen2_recipe(struct recipe *recipe)

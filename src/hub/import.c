@@ -21,7 +21,7 @@ static const struct architecture {
     bough_status (*fill)(struct recipe *recipe);
 } architectures[] = {
     {"LlamaForCausalLM", "llama", llama_recipe},
-    {"MistralForCausalLM", "mistral", llama_recipe},
+    {"MistralForCausalLM", "mistral", mistral_recipe},
     {"Qwen2ForCausalLM", "qwen2", qwen2_recipe},
     {"Qwen3ForCausalLM", "qwen3", qwen3_recipe},
 };
@@ -97,7 +97,7 @@ bough_status import_check_architecture(const char *folder, const struct quant *q
 
 bough_status import_check_description(const char *folder)
 {
-    struct import import = {0};
+    struct import import = {.recipe.warnings = BOUGH_LOG_DEBUG};
     return finish(&import, read_recipe(&import, folder));
 }
 
@@ -163,7 +163,7 @@ static bough_status copy_tensor(struct import *import, const struct tensor_recip
         TRY(file_read_at(stored->fd, stored->path, offset, import->raw_row, row_bytes));
         weights_to_float(stored->type, import->raw_row, import->row, n);
         bough_status status = writer_put(import->recipe.writer, import->row, n);
-        if (status == BOUGH_EFORMAT)
+        if (status == BOUGH_EFORMAT || status == BOUGH_ELIMIT)
             return FAIL(status, "%s: tensor %s %s", stored->path, tensor->source,
                         bough_last_error());
         TRY(written(status, path));
@@ -224,7 +224,7 @@ bough_status import_folder(const char *folder, const struct quant *quant, const 
     struct path imported, quantised;
     TRY(path_format(&imported, "%s/imported", scratch));
     TRY(path_format(&quantised, "%s/quantised", scratch));
-    struct import import = {.options = options, .item = path_last_part(path)};
+    struct import import = {.recipe.warnings = BOUGH_LOG_WARNING, .options = options, .item = path_last_part(path)};
     TRY(finish(&import, write_gguf(&import, folder, quant, imported.text)));
     if (quant->method == QUANT_DIRECT) return file_publish(imported.text, path);
 

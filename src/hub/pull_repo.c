@@ -173,15 +173,23 @@ static void blame_repo(const struct pull *pull, const char *folder)
         error_set("%s%s", pull->name, bough_last_error() + strlen(folder));
 }
 
+static bool has_hashes(const struct listing *listing)
+{
+    for (size_t i = 0; i < listing->n_files; i++)
+        if (listing->files[i].version_is_sha256) return true;
+    return false;
+}
+
 static bough_status get_safetensors(struct pull *pull, const struct quant *quant)
 {
     struct path partial, source;
     TRY(open_partial(pull, SOURCE, NULL, &partial));
     bough_status status = download_source(pull, quant, partial.text);
+    bool verified = status == BOUGH_OK && has_hashes(&pull->repo.listing);
     if (status == BOUGH_OK) status = import_from(pull, partial.text, quant);
     if (status != BOUGH_OK) blame_repo(pull, partial.text);
     /* Without a hash, damage may have come in transit, and would then be kept for ever. */
-    if (status == BOUGH_EFORMAT) path_remove(partial.text);
+    if (status == BOUGH_EFORMAT && !verified) path_remove(partial.text);
     if (status != BOUGH_OK && !is_file(pull->result->text)) return status;
     TRY(in_slot(pull, &source, SOURCE, ""));
     TRY(rename_folder(partial.text, source.text));

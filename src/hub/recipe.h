@@ -24,6 +24,7 @@ struct tensor_recipe {
 struct recipe {
     const char *folder;
     json_t *config;
+    bough_log_level warnings; /* the level to log them at, so that a trial run can be quiet */
     struct gguf_writer *writer;
     struct tensor_recipe *tensors;
     size_t n_tensors, tensors_capacity;
@@ -43,6 +44,7 @@ bough_status config_real(const struct recipe *recipe, const json_t *object, cons
 /* The architectures. Each fills in a recipe, or fails with BOUGH_EUNSUPPORTED and the name of the
  * feature that it can't express. */
 bough_status llama_recipe(struct recipe *recipe);
+bough_status mistral_recipe(struct recipe *recipe);
 bough_status qwen2_recipe(struct recipe *recipe);
 bough_status qwen3_recipe(struct recipe *recipe);
 

@@ -97,7 +97,7 @@ static bough_status fetch_url(struct fetch *fetch, const char *url)
         if (fetch->n_bytes > furthest) furthest = fetch->n_bytes, n_retries = 0;
         if (status == BOUGH_OK || !fetch->answer.worth_retrying || n_retries == MAX_RETRIES)
             return status;
-        log_line(BOUGH_LOG_WARNING, "%s: %s; trying again", fetch->item, bough_last_error());
+        log_line(BOUGH_LOG_INFO, "%s: %s; trying again", fetch->item, bough_last_error());
         for (int tick = 0; tick < FIRST_PAUSE_TICKS << n_retries; tick++) {
             TRY(report_fetch(fetch));
             pause_one_tick();

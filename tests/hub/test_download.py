@@ -105,7 +105,7 @@ def test_stopped_half_way(bough, hub, signal_number, code):
     assert bough.cached() == ["q8_0.gguf"]
 
 
-@pytest.mark.parametrize(("data", "detailed"), [(OTHER_DATA, True), (DATA[:500], False)], ids=id)
+@pytest.mark.parametrize(("data", "detailed"), [(OTHER_DATA, True), (DATA[:500], False)], ids=["hash", "shorter"])
 def test_a_file_that_changed_meanwhile_starts_again(bough, hub, data, detailed):
     hub.detailed = detailed
     stop(start_held(bough, hub))
@@ -135,6 +135,15 @@ def test_a_wrong_file_is_not_kept(bough, hub, served, listed, words):
     assert bough.cached("*.gguf") == []
     hub.files, hub.listed = {FILE: DATA}, None
     assert bough.pull("o/r").read_bytes() == DATA
+
+
+@pytest.mark.parametrize(("has_hash", "n_downloads"), [(True, 1), (False, 2)])
+def test_damaged_weights_are_downloaded_again_if_that_can_help(bough, hub, has_hash, n_downloads):
+    hub.files, hub.detailed = Checkpoint().files(), has_hash
+    hub.files["model.safetensors"] = hub.files["model.safetensors"][:-1]
+    for _ in range(2):
+        assert "o/r/model.safetensors is cut short" in bough.refusal("o/r")
+    assert len(hub.ranges_asked("model.safetensors")) == n_downloads
 
 
 def test_two_pulls_at_once_download_once(bough, hub):

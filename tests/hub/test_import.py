@@ -106,9 +106,13 @@ def test_a_tied_matrix_may_be_stored_under_either_name_or_both(bough):
     assert bough.pull(bough.save(checkpoint.files(), "head")).read_bytes() == expected
 
 
-def test_a_sliding_window_limits_the_context(bough):
-    path = bough.pull(bough.save(Checkpoint("Mistral", sliding_window=32).files()))
-    assert gguf_metadata(path)["llama.context_length"] == 32
+@pytest.mark.parametrize(
+    ("family", "window", "n_context"), [("Mistral", 32, 32), ("Mistral", None, 8192), ("Llama", 32, 8192)]
+)
+def test_a_sliding_window_limits_the_context(bough, family, window, n_context):
+    checkpoint = Checkpoint(family, sliding_window=window, max_position_embeddings=8192)
+    path = bough.pull(bough.save(checkpoint.files()))
+    assert gguf_metadata(path)["llama.context_length"] == n_context
 
 
 @pytest.mark.parametrize(

@@ -67,10 +67,12 @@ def test_merges_may_be_pairs(bough, checkpoint):
     assert bough.pull(bough.save(checkpoint.files(), "pairs")).read_bytes() == expected
 
 
-def test_added_tokens_and_padding(bough, checkpoint):
+def test_added_tokens_and_padding(bough, hub, checkpoint):
     checkpoint.tokenizer["added_tokens"] += [added(265, "<|turn|>", False), added(272, "<over>")]
     checkpoint.settings["added_tokens_decoder"] = {"266": {"content": "<late>", "special": True}}
-    metadata = gguf_metadata(bough.pull(bough.save(checkpoint.files())))
+    hub.files = checkpoint.files()
+    metadata = gguf_metadata(bough.pull("o/r"))
+    assert bough.stderr.count("'<over>' has no embedding") == 1
     assert metadata["tokenizer.ggml.tokens"][264:268] == [
         "<word>",
         "<|turn|>",
