@@ -44,8 +44,8 @@ bough_status pull_with_progress(const char *name, const char *quant, char **path
 /* The importer's warnings are always shown. The quantiser's, from its own thread, are routine. */
 static void print_log(bough_log_level level, const char *line, void *verbose)
 {
-    bool wanted = *(bool *)verbose ? level != BOUGH_LOG_DEBUG
-                                   : level == BOUGH_LOG_WARNING && is_main_thread;
+    bool wanted =
+        *(bool *)verbose ? level != BOUGH_LOG_DEBUG : level == BOUGH_LOG_WARNING && is_main_thread;
     if (!wanted) return;
     if (is_main_thread) progress_end(&progress);
     notice("%s", line);

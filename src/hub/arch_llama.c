@@ -15,7 +15,7 @@ struct family {
     bool is_llama; /* llama.cpp rotates adjacent pairs, and takes rope factors and every bias */
     bool always_qkv_bias;
     bool has_head_norms;
-    bool always_windowed; /* without use_sliding_window */
+    bool always_windowed;     /* without use_sliding_window */
     size_t default_head_size; /* 0: the width over the heads */
 };
 
@@ -289,7 +289,8 @@ bough_status llama_recipe(struct recipe *recipe)
 
 bough_status mistral_recipe(struct recipe *recipe)
 {
-    return make_recipe(recipe, &(struct family){"llama", .is_llama = true, .always_windowed = true});
+    return make_recipe(recipe,
+                       &(struct family){"llama", .is_llama = true, .always_windowed = true});
 }
 
 bough_status qwen2_recipe(struct recipe *recipe)

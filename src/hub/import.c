@@ -224,7 +224,8 @@ bough_status import_folder(const char *folder, const struct quant *quant, const 
     struct path imported, quantised;
     TRY(path_format(&imported, "%s/imported", scratch));
     TRY(path_format(&quantised, "%s/quantised", scratch));
-    struct import import = {.recipe.warnings = BOUGH_LOG_WARNING, .options = options, .item = path_last_part(path)};
+    struct import import = {
+        .recipe.warnings = BOUGH_LOG_WARNING, .options = options, .item = path_last_part(path)};
     TRY(finish(&import, write_gguf(&import, folder, quant, imported.text)));
     if (quant->method == QUANT_DIRECT) return file_publish(imported.text, path);
 

@@ -56,11 +56,13 @@ static bough_status put_added(struct vocabulary *vocabulary, uint64_t id, const 
 {
     const char *text = text_of(field(token, "content"));
     if (id >= vocabulary->n) {
-        log_line(vocabulary->recipe->warnings, "added token '%s' has no embedding and is left out", text);
+        log_line(vocabulary->recipe->warnings, "added token '%s' has no embedding and is left out",
+                 text);
         return BOUGH_OK;
     }
     if (field_is_true(token, "lstrip") || field_is_true(token, "rstrip"))
-        log_line(vocabulary->recipe->warnings, "added token '%s' will not absorb the spaces beside it", text);
+        log_line(vocabulary->recipe->warnings,
+                 "added token '%s' will not absorb the spaces beside it", text);
     /* Some models forget to mark their turn markers, which users' text could then spell. */
     bool control =
         field_is_true(token, "special") || (starts_with(text, "<|") && ends_with(text, "|>"));
@@ -227,7 +229,8 @@ static bough_status set_end_tokens(const struct vocabulary *vocabulary, bough_to
             if (n < COUNT_OF(ends))
                 ends[n++] = id;
             else
-                log_line(vocabulary->recipe->warnings, "a GGUF names three end tokens, so '%s' is left out",
+                log_line(vocabulary->recipe->warnings,
+                         "a GGUF names three end tokens, so '%s' is left out",
                          vocabulary->texts[id]);
         }
     }

@@ -7,7 +7,12 @@ from pathlib import Path
 from checkpoint import Checkpoint, added, safetensors, sentencepiece_tokenizer
 
 SIZES = {"hidden_size": 8, "intermediate_size": 2, "num_hidden_layers": 1, "eos_token_id": 2}
-ROPE = {"factor": 8, "low_freq_factor": 1, "high_freq_factor": 4, "original_max_position_embeddings": 64}
+ROPE = {
+    "factor": 8,
+    "low_freq_factor": 1,
+    "high_freq_factor": 4,
+    "original_max_position_embeddings": 64,
+}
 
 
 def seed(checkpoint, sharded):

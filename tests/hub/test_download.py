@@ -105,7 +105,9 @@ def test_stopped_half_way(bough, hub, signal_number, code):
     assert bough.cached() == ["q8_0.gguf"]
 
 
-@pytest.mark.parametrize(("data", "detailed"), [(OTHER_DATA, True), (DATA[:500], False)], ids=["hash", "shorter"])
+@pytest.mark.parametrize(
+    ("data", "detailed"), [(OTHER_DATA, True), (DATA[:500], False)], ids=["hash", "shorter"]
+)
 def test_a_file_that_changed_meanwhile_starts_again(bough, hub, data, detailed):
     hub.detailed = detailed
     stop(start_held(bough, hub))

@@ -107,7 +107,8 @@ def test_a_tied_matrix_may_be_stored_under_either_name_or_both(bough):
 
 
 @pytest.mark.parametrize(
-    ("family", "window", "n_context"), [("Mistral", 32, 32), ("Mistral", None, 8192), ("Llama", 32, 8192)]
+    ("family", "window", "n_context"),
+    [("Mistral", 32, 32), ("Mistral", None, 8192), ("Llama", 32, 8192)],
 )
 def test_a_sliding_window_limits_the_context(bough, family, window, n_context):
     checkpoint = Checkpoint(family, sliding_window=window, max_position_embeddings=8192)
