@@ -122,8 +122,7 @@ static struct llama_context_params engine_params(const struct context *context,
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)shape->n_cells;
     params.n_seq_max = (uint32_t)shape->n_sequences;
-    /* It sizes some things by the batch and then fills them with a token for each sequence. */
-    params.n_batch = (uint32_t)MAX(shape->n_batch, shape->n_sequences);
+    params.n_batch = (uint32_t)shape->n_batch;
     params.n_ubatch = (uint32_t)shape->n_microbatch;
     params.n_threads = params.n_threads_batch = shape->n_threads;
     params.type_k = params.type_v = cache_type;

@@ -146,18 +146,22 @@ TEST(d4_an_engine_error_poisons_every_recurrent_state)
     expect_scene_works(&scene);
 }
 
-TEST(d4_a_window_that_slid_is_poisoned)
+TEST(d4_a_window_is_poisoned_just_when_it_lost_a_cell_that_it_needs)
 {
-    OPEN(TINY_SLIDING, .n_cells = 256, .n_batch = 16);
-    /* The engine fills the gap that is left in front, and then reuses the root's oldest cells. */
-    bough_branch in_front = prompt(100), root = prompt(5 * (size_t)TINY_WINDOW);
-    assert_ok(bough_branch_prune(tree, in_front));
-    spy.abort_in_pass = spy.n_passes + 10;
-    assert_fails(bough_branch_prefill(tree, root, words(1), 200, 0), BOUGH_EABORTED, "");
-    assert_true(info_of(root).poisoned);
-    assert_ok(bough_branch_replay(tree, root));
-    assert_ok(bough_branch_step(tree, root, 1));
-    expect_fresh(root);
+    enum { BATCH = 16, LENGTH = 10, N_UNNEEDED = LENGTH - (TINY_WINDOW - 1) };
+    for (size_t n_reused = 1; n_reused <= LENGTH; n_reused++) {
+        /* The first pass fills the gap in front, and the second reuses the root's oldest cells. */
+        OPEN(TINY_SLIDING, .n_cells = 256, .n_batch = BATCH);
+        bough_branch in_front = prompt(BATCH), root = prompt(LENGTH);
+        assert_ok(bough_branch_prune(tree, in_front));
+        spy.abort_in_pass = spy.n_passes + 2;
+        assert_fails(bough_branch_prefill(tree, root, words(1), BATCH + n_reused, 0),
+                     BOUGH_EABORTED, "");
+        assert_int_equal(info_of(root).poisoned, n_reused > N_UNNEEDED);
+        if (n_reused > N_UNNEEDED) assert_ok(bough_branch_replay(tree, root));
+        assert_ok(bough_branch_step(tree, root, 1));
+        expect_fresh(root);
+    }
 }
 
 TEST(a_replay_gives_up_the_old_cells_only_if_it_must_and_that_helps)
@@ -280,7 +284,7 @@ int main(void)
         cmocka_unit_test(d4_a_failure_in_any_pass_is_taken_back),
         cmocka_unit_test(d4_a_recurrent_state_that_moved_is_poisoned_and_replayed),
         cmocka_unit_test(d4_an_engine_error_poisons_every_recurrent_state),
-        cmocka_unit_test(d4_a_window_that_slid_is_poisoned),
+        cmocka_unit_test(d4_a_window_is_poisoned_just_when_it_lost_a_cell_that_it_needs),
         cmocka_unit_test(a_replay_gives_up_the_old_cells_only_if_it_must_and_that_helps),
         cmocka_unit_test(each_allocation_may_fail),
     };

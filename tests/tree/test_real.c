@@ -111,14 +111,10 @@ static bough_branch greedy_root(const char *text)
 
 TEST(ignore_end_bans_the_end_tokens_for_one_branch)
 {
-    bough_branch root = greedy_root("<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n");
-    bough_token next;
-    for (int i = 0; i < 40; i++) {
-        assert_ok(bough_branch_sample(tree, root, &next));
-        if (bough_token_is_end(model, next)) break;
-        assert_ok(bough_branch_step(tree, root, next));
-    }
-
+    bough_branch root = greedy_root(
+        "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face"
+        "<|im_end|>\n<|im_start|>user\nHi<|im_end|>\n"
+        "<|im_start|>assistant\nHello! How can I help you today?");
     bough_branch banned;
     bough_sampling sampling;
     assert_ok(bough_branch_fork(tree, root, 0, &banned));
