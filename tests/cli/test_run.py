@@ -1,32 +1,36 @@
-"""`run` on the real model, with its output piped."""
+"""`run`, with its output piped."""
 
 import os
 import re
-import struct
 import time
 
 import pytest
 from program import bough, real_model, reference_cases, strict_json
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
+VARIED = ["--temp", 100, "--min-p", 0, "--top-p", 1, "--ignore-eos"]
 
 
-def run(*args, model=None, **options):
-    return bough("run", "-m", model or real_model(), "-t", 1, *args, **options)
+@pytest.fixture
+def run(quick_model):
+    """A later -m takes the place of this one."""
+    return lambda *args, **options: bough("run", "-m", quick_model, "-t", 1, *args, **options)
 
 
-def run_json(*args, **options):
-    return strict_json(run("--json", *args, **options).stdout)
+@pytest.fixture
+def run_json(run):
+    return lambda *args, **options: strict_json(run("--json", *args, **options).stdout)
 
 
 def tokens_of(result):
     return [branch["tokens"] for branch in result["branches"]]
 
 
-def test_a_greedy_reply_agrees_with_transformers():
+def test_a_greedy_reply_agrees_with_transformers(run_json):
     case = next(case for case in reference_cases("chat") if "France" in case["user"])
+    args = ["-m", real_model(), "--system", SYSTEM, "--temp", 0, "--max-tokens", 7]
     started = time.monotonic()
-    result = run_json("--system", SYSTEM, "--temp", 0, "--max-tokens", 7, case["user"])
+    result = run_json(*args, case["user"])
     wall_ms = 1e3 * (time.monotonic() - started)
     assert result["prompt_tokens"] == len(case["prompt_tokens"])
     assert result["picked"] == 0
@@ -43,8 +47,8 @@ def test_a_greedy_reply_agrees_with_transformers():
     assert wall_ms / 2 < sum(result["timing"].values()) < wall_ms
 
 
-def test_the_end_token_is_left_out_or_banned():
-    prompt = ["--temp", 0, "--raw", "<|im_start|>user\nSay OK.<|im_end|>\n<|im_start|>assistant\n"]
+def test_the_end_token_is_left_out_or_banned(run_json):
+    prompt = ["-m", real_model(), "--temp", 0, "--raw", "No.<|im_end|>No.<|im_end|>No.<|im_end|>No"]
     (stopped,) = run_json(*prompt)["branches"]
     assert stopped["finish"] == "stop" and 2 not in stopped["tokens"]
     n_tokens = len(stopped["tokens"])
@@ -57,17 +61,17 @@ def test_the_end_token_is_left_out_or_banned():
 
 
 @pytest.mark.parametrize("seed", [0, 2**64 - 1])
-def test_a_branch_depends_on_the_seed_and_its_index_alone(seed):
+def test_a_branch_depends_on_the_seed_and_its_index_alone(run_json, seed):
     # One token: all draw from the prompt's logits, so the batch's shape cannot tip a draw.
-    args = ["--raw", "The", "--max-tokens", 1, "--temp", 2, "--seed", seed]
+    args = ["--raw", "The", "--max-tokens", 1, "--seed", seed, *VARIED]
     few, many = run_json(*args, "-n", 6), run_json(*args, "-n", 12)
     assert few["seed"] == str(seed)
     assert few["branches"] == many["branches"][:6]
     assert len({tokens[0] for tokens in tokens_of(many)}) > 4
 
 
-def test_a_fresh_seed_is_shown_and_repeats_the_run():
-    args = ["--raw", "The", "-n", 3, "--max-tokens", 4]
+def test_a_fresh_seed_is_shown_and_repeats_the_run(run):
+    args = ["--raw", "The", "-n", 3, "--max-tokens", 4, *VARIED]
     first = run(*args)
     seed = re.search(r"seed (\d+)", first.stderr)[1]
     again = run(*args, "--seed", seed)
@@ -75,14 +79,15 @@ def test_a_fresh_seed_is_shown_and_repeats_the_run():
     assert seed not in run("--raw", "The", "--max-tokens", 1).stderr
 
 
-def test_sampler_flags_reach_the_sampler():
-    args = ["--raw", "1\n1\n1\n1\n1\n1\n", "-n", 2, "--max-tokens", 4, "--seed", 1]
-    assert tokens_of(run_json(*args, "--temp", 100, "--top-k", 1)) == [[33, 198] * 2] * 2
-    for tokens in tokens_of(run_json(*args, "--temp", 0, "--presence-penalty", 100)):
-        assert len(set(tokens)) == 4
+def test_sampler_flags_reach_the_sampler(run_json):
+    args = ["--raw", "The", "--max-tokens", 4, "--seed", 1, "--ignore-eos"]
+    (greedy,) = tokens_of(run_json(*args, "--temp", 0))
+    assert tokens_of(run_json(*args, "--temp", 100, "--top-k", 1)) == [greedy]
+    (penalised,) = tokens_of(run_json(*args, "--temp", 0, "--presence-penalty", 1000))
+    assert len(set(penalised)) == 4 > len(set(greedy))
 
 
-def test_the_prompt_is_the_same_from_every_source(tmp_path):
+def test_the_prompt_is_the_same_from_every_source(run_json, tmp_path):
     args = ["--temp", 0, "--max-tokens", 1]
     path = tmp_path / "windows.txt"
     path.write_bytes(b"\xef\xbb\xbfOne\r\nTwo\r\n")
@@ -94,7 +99,7 @@ def test_the_prompt_is_the_same_from_every_source(tmp_path):
     assert len({(r["prompt_tokens"], r["branches"][0]["logprob"]) for r in results}) == 1
 
 
-def test_a_control_token_is_text_in_a_chat_and_a_token_when_raw():
+def test_a_control_token_is_text_in_a_chat_and_a_token_when_raw(run_json):
     def count(*args):
         return run_json("--max-tokens", 1, *args)["prompt_tokens"]
 
@@ -102,9 +107,9 @@ def test_a_control_token_is_text_in_a_chat_and_a_token_when_raw():
     assert count("<|im_end|>") == count("a") + 6  # < | im _ end | >
 
 
-def test_a_pick_alone_goes_to_a_pipe():
+def test_a_pick_alone_goes_to_a_pipe(run, run_json):
     args = ["--raw", "The", "-n", 8, "--max-tokens", 4, "--seed", 5, "--pick", "logprob"]
-    args += ["--ignore-eos"]
+    args += VARIED
     result, plain = run_json(*args), run(*args)
     means = [branch["logprob"] / 4 for branch in result["branches"]]
     assert result["picked"] == means.index(max(means))
@@ -117,9 +122,9 @@ def test_a_pick_alone_goes_to_a_pipe():
     assert "\033" not in plain.stderr
 
 
-def test_the_commonest_answer_wins():
+def test_the_commonest_answer_wins(run, run_json):
     args = ["--raw", "1, 2, 3,", "-n", 12, "--max-tokens", 2, "--temp", 3, "--seed", 1]
-    result = run_json(*args, "--answer", r"\d")
+    result = run_json(*args, "-m", real_model(), "--answer", r"\d")
     found = [(re.findall(r"\d", branch["text"]) or [None])[-1] for branch in result["branches"]]
     assert [branch["answer"] for branch in result["branches"]] == found
     assert found[result["picked"]] == "4"
@@ -129,27 +134,26 @@ def test_the_commonest_answer_wins():
     assert strict_json(missed.stdout)["branches"][0]["answer"] is None
 
 
-def test_the_most_branches():
+def test_the_most_branches(run_json):
     result = run_json("--raw", "The", "-n", 256, "--max-tokens", 2, "--ignore-eos")
     assert [len(tokens) for tokens in tokens_of(result)] == [2] * 256
 
 
-def test_a_full_cache_keeps_what_there_is():
+def test_a_full_cache_keeps_what_there_is(run):
     result = run("--raw", "The", "-n", 100, "-c", 256, "--ignore-eos", "--json")
     assert "cache is full" in result.stderr
     branches = strict_json(result.stdout)["branches"]
     assert {(len(branch["tokens"]), branch["finish"]) for branch in branches} == {(3, "length")}
 
 
-def test_the_context_clips_max_tokens(patched_model):
-    key = b"llama.context_length" + struct.pack("<I", 4)  # the type: uint32
-    model = patched_model(key + struct.pack("<I", 8192), key + struct.pack("<I", 8))
+def test_the_context_clips_max_tokens(run_json, make_model):
+    model = make_model(n_context=8)
     for n_prompt in [5, 8]:
-        result = run_json("--raw", " a" * n_prompt, "-n", 2, "--ignore-eos", model=model)
+        result = run_json("--raw", " a" * n_prompt, "-n", 2, "--ignore-eos", "-m", model)
         assert [len(tokens) for tokens in tokens_of(result)] == [8 - n_prompt + 1] * 2
 
 
-def test_a_closed_pipe_stops_the_run():
+def test_a_closed_pipe_stops_the_run(run):
     reader, writer = os.pipe()
     os.close(reader)
     result = run("--raw", "The", "--max-tokens", 8000, "--ignore-eos", stdout=writer, code=2)

@@ -57,10 +57,10 @@ class Terminal:
 
 
 @contextlib.contextmanager
-def run(*args, rows=24, columns=80, stdout=None, env=None):
+def run(model, *args, rows=24, columns=80, stdout=None, env=None):
     terminal = Terminal(rows, columns)
     with subprocess.Popen(
-        [BOUGH, "run", "-m", real_model(), "-t", "1", *map(str, args)],
+        [BOUGH, "run", "-m", model, "-t", "1", *map(str, args)],
         stdin=terminal.theirs,
         stdout=stdout or terminal.theirs,
         stderr=terminal.theirs,
@@ -76,10 +76,11 @@ def run(*args, rows=24, columns=80, stdout=None, env=None):
             os.close(terminal.ours)
 
 
-def test_branches_stream_and_ctrl_c_prints_what_there_is():
-    with run("--raw", "Once upon a time", "-n", 3, "--pick", "logprob", *ENDLESS) as (tty, process):
-        tty.wait_for(r"^ 2 +-\d\.\d\d │ .{12}")
-        seen = re.findall(r"^ \d +-\d\.\d\d │ (.{1,12})", tty.text(), re.MULTILINE)
+def test_branches_stream_and_ctrl_c_prints_what_there_is(quick_model):
+    args = ["--raw", "Once upon a time", "-n", 3, "--pick", "logprob", "--temp", 9, *ENDLESS]
+    with run(quick_model, *args, rows=200) as (tty, process):
+        tty.wait_for(r"^ 2 +-?\d+\.\d\d │ .{12}")
+        seen = re.findall(r"^ \d +-?\d+\.\d\d │ (.{1,12})", tty.text(), re.MULTILINE)
         assert len(seen) == 3 and process.poll() is None
         tty.press_ctrl_c()
         assert process.wait() == 130
@@ -94,12 +95,12 @@ def test_branches_stream_and_ctrl_c_prints_what_there_is():
 
 def test_the_view_fits_a_small_window_and_follows_a_resize():
     args = ["--raw", "木漏れ日、木漏れ日、", "-n", 6, *ENDLESS]
-    with run(*args, rows=5, columns=16, env={"NO_COLOR": "1"}) as (tty, process):
+    with run(real_model(), *args, rows=5, columns=16, env={"NO_COLOR": "1"}) as (tty, process):
         tty.wait_for(r"^ 2 │ .{5}")
         assert tty.text().endswith(" and 3 more")
         assert all(row[15].data == " " for row in tty.screen.buffer.values())
         tty.resize(14, 50)
-        tty.wait_for(r"^ 5 +-\d\.\d\d │ ")
+        tty.wait_for(r"^ 5 +-?\d+\.\d\d │ ")
         assert tty.text().startswith(" 6 of 6 running") and "more" not in tty.text()
         assert not tty.screen.history.top  # nothing has scrolled away
         tty.press_ctrl_c()
@@ -108,7 +109,8 @@ def test_the_view_fits_a_small_window_and_follows_a_resize():
 
 
 def test_ctrl_c_stops_a_long_prefill_with_valid_json():
-    with run("--raw", " a" * 8000, "-n", 2, "--json", stdout=subprocess.PIPE) as (tty, process):
+    args = ["--raw", " a" * 8000, "-n", 2, "--json"]
+    with run(real_model(), *args, stdout=subprocess.PIPE) as (tty, process):
         tty.wait_for("reading 8000 prompt tokens")
         time.sleep(0.2)
         started = time.monotonic()
@@ -120,13 +122,14 @@ def test_ctrl_c_stops_a_long_prefill_with_valid_json():
         assert tty.text().strip() == "bough: interrupted"
 
 
-def test_a_lone_reply_streams_and_its_escape_codes_are_harmless(patched_model):
+def test_a_lone_reply_streams_and_its_escape_codes_are_harmless(make_model):
     length = struct.pack("<Q", 7)
-    model = patched_model(length + "ĠParis".encode(), length + "ě[31m!".encode())  # ě is ESC
-    args = ["-m", model, "What is the capital of France?", "--temp", 0]
-    with run(*args, *ENDLESS) as (tty, process):
-        tty.wait_for(r"^The capital of France is␛\[31m!")
+    paris, escape = "ĠParis".encode(), "ě[31m!".encode()  # in BPE's spelling, ě is ESC
+    model = make_model(n_layers=30, replace=(length + paris, length + escape))
+    args = ["--raw", "Italy: Rome. France:", "--temp", 0]
+    with run(model, *args, *ENDLESS) as (tty, process):
+        tty.wait_for(r"^␛\[31m!")
         tty.press_ctrl_c()
         assert process.wait() == 130
         assert b"\033[31m" not in tty.received
-    assert bough("run", *args, "--max-tokens", 6).stdout == "The capital of France is\033[31m!\n"
+    assert bough("run", "-m", model, *args, "--max-tokens", 1).stdout == "\033[31m!\n"

@@ -92,8 +92,8 @@ def test_unknown_kernels_are_named():
     assert "sse9" in refusal("run", "-m", real_model(), "--kernels", "sse9", "hi")
 
 
-def test_a_model_without_a_usable_template_suggests_raw(patched_model):
-    model = patched_model(b"tokenizer.chat_template", b"tokenizer.chat_templatX")
+def test_a_model_without_a_usable_template_suggests_raw(make_model):
+    model = make_model(replace=(b"tokenizer.chat_template", b"tokenizer.chat_templatX"))
     message = refusal("run", "-m", model, "hi")
     assert "no chat template" in message and "--raw" in message
 

@@ -9,6 +9,13 @@
 
 enum { N_CHATS = 8, N_TEXTS = 4, MAX_TOKENS = 64 };
 
+/* The sanitizers make our kernels ten times slower, and one chat takes them down the same paths. */
+#ifdef SANITIZED
+enum { N_RUN = 1 };
+#else
+enum { N_RUN = N_CHATS };
+#endif
+
 struct ids {
     bough_token items[MAX_TOKENS];
     size_t count;
@@ -126,29 +133,29 @@ static void read_prompts(bough_tree *tree, bough_branch *branches)
     assert_ok(bough_branch_create(tree, NULL, &root));
     assert_ok(bough_branch_set_sampling(tree, root, &greedy));
     assert_ok(bough_branch_prefill(tree, root, chats[0].prompt.items, n_shared, 0));
-    assert_ok(bough_branch_fork_many(tree, root, 0, N_CHATS, branches));
-    bough_run runs[N_CHATS];
-    for (size_t i = 0; i < N_CHATS; i++)
+    assert_ok(bough_branch_fork_many(tree, root, 0, N_RUN, branches));
+    bough_run runs[N_RUN];
+    for (size_t i = 0; i < N_RUN; i++)
         runs[i] = (bough_run){branches[i], chats[i].prompt.items + n_shared,
                               .n_tokens = chats[i].prompt.count - n_shared};
-    assert_ok(bough_tree_decode(tree, runs, N_CHATS));
+    assert_ok(bough_tree_decode(tree, runs, N_RUN));
 }
 
 /* Scores every step of every chat in one pass. */
 static void check_logprobs(bough_tree *tree, const bough_branch *prompts,
                            const struct setting *setting)
 {
-    float logprobs[N_CHATS][MAX_TOKENS];
-    bough_run runs[N_CHATS];
-    for (size_t i = 0; i < N_CHATS; i++) {
+    float logprobs[N_RUN][MAX_TOKENS];
+    bough_run runs[N_RUN];
+    for (size_t i = 0; i < N_RUN; i++) {
         runs[i] = (bough_run){0, chats[i].greedy.items, chats[i].greedy.count,
                               BOUGH_DECODE_NO_LOGITS, logprobs[i]};
         assert_ok(bough_branch_fork(tree, prompts[i], 0, &runs[i].branch));
     }
-    assert_ok(bough_tree_decode(tree, runs, N_CHATS));
+    assert_ok(bough_tree_decode(tree, runs, N_RUN));
 
     double sum = 0, worst = 0, n_steps = 0;
-    for (size_t i = 0; i < N_CHATS; i++) {
+    for (size_t i = 0; i < N_RUN; i++) {
         for (size_t step = 0; step < chats[i].greedy.count; step++) {
             double error = fabs(logprobs[i][step] - number_at(chats[i].logprobs, step));
             CHECK(error <= setting->tolerance, "\"%s\", step %zu: off by %g", chats[i].user, step,
@@ -169,11 +176,11 @@ static void check_greedy(bough_tree *tree, const bough_branch *branches,
                          const struct setting *setting)
 {
     for (size_t step = 0; step < MAX_TOKENS; step++) {
-        bough_branch running[N_CHATS] = {0};
+        bough_branch running[N_RUN] = {0};
         for (size_t i = 0; i < setting->n_greedy; i++)
             if (step < chats[i].greedy.count) running[i] = branches[i];
-        assert_ok(bough_tree_flush(tree, running, N_CHATS));
-        for (size_t i = 0; i < N_CHATS; i++) {
+        assert_ok(bough_tree_flush(tree, running, N_RUN));
+        for (size_t i = 0; i < N_RUN; i++) {
             if (!running[i]) continue;
             bough_token token, expected = chats[i].greedy.items[step];
             assert_ok(bough_branch_sample(tree, running[i], &token));
@@ -197,12 +204,12 @@ static void check_chats(const struct setting *setting)
     bough_tree_options options;
     bough_tree_options_init(&options, sizeof options);
     options.n_cells = 512;
-    options.n_sequences = 2 * N_CHATS + 1;
+    options.n_sequences = 2 * N_RUN + 1;
     options.kernels = setting->kernels;
     bough_tree *tree = NULL;
     assert_ok(bough_tree_create(model, &options, &tree));
 
-    bough_branch branches[N_CHATS];
+    bough_branch branches[N_RUN];
     read_prompts(tree, branches);
     check_logprobs(tree, branches, setting);
     check_greedy(tree, branches, setting);
@@ -212,12 +219,12 @@ static void check_chats(const struct setting *setting)
 
 TEST(f16_with_our_kernels)
 {
-    check_chats(&(struct setting){"f16", "auto", 0.1, 0.01, N_CHATS});
+    check_chats(&(struct setting){"f16", "auto", 0.1, 0.01, N_RUN});
 }
 
 TEST(q8_0_with_our_kernels)
 {
-    check_chats(&(struct setting){"q8_0", "auto", 1, 0.1, N_CHATS});
+    check_chats(&(struct setting){"q8_0", "auto", 1, 0.1, N_RUN});
 }
 
 /* Some builds of llama.cpp are many times slower than our kernels, so these generate less. */
