@@ -106,6 +106,7 @@ static bough_status set_token(struct http *http, const char *token)
     return http->authorization ? BOUGH_OK : FAIL_NO_MEMORY();
 }
 
+/* NOLINTNEXTLINE(readability-function-size): it counts the lines of libcurl's macros */
 bough_status http_open(struct http *http, const char *endpoint, const char *token)
 {
     *http = (struct http){0};
@@ -159,6 +160,7 @@ static bool is_break(CURLcode result)
 }
 
 /* One request. A redirect counts as a success. */
+/* NOLINTNEXTLINE(readability-function-size): it counts the lines of libcurl's macros */
 static bough_status perform(struct http *http, const struct http_request *request, const char *url,
                             struct http_answer *answer)
 {

@@ -126,7 +126,7 @@ static bough_status explain(const struct fetch *fetch, bough_status status)
                                      "its account has accepted the terms";
     return FAIL(BOUGH_ENOTFOUND, "%s. %s; %s", bough_last_error(),
                 fetch->path ? "The file is missing or closed to you"
-                            : "There is no such file or folder here either. Check the name",
+                            : "Check the name, which is not a local path either",
                 advice);
 }
 

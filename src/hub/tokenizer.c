@@ -215,12 +215,13 @@ static void set_id(const struct vocabulary *vocabulary, const char *role, bough_
 static bough_status set_end_tokens(const struct vocabulary *vocabulary, bough_token *first)
 {
     static const char *const roles[] = {"eos", "eot", "eom"};
-    const json_t *sources[] = {field(vocabulary->settings, "eos_token"),
-                               field(vocabulary->generation, "eos_token_id"),
-                               field(vocabulary->recipe->config, "eos_token_id")};
+    enum { N_SOURCES = 3 };
+    const json_t *sources[N_SOURCES] = {field(vocabulary->settings, "eos_token"),
+                                        field(vocabulary->generation, "eos_token_id"),
+                                        field(vocabulary->recipe->config, "eos_token_id")};
     bough_token ends[] = {BOUGH_NO_TOKEN, BOUGH_NO_TOKEN, BOUGH_NO_TOKEN};
     size_t n = 0;
-    for (size_t s = 0; s < COUNT_OF(sources); s++) {
+    for (size_t s = 0; s < N_SOURCES; s++) {
         for (size_t i = 0; i < MAX(json_array_size(sources[s]), 1); i++) {
             const json_t *value =
                 json_is_array(sources[s]) ? json_array_get(sources[s], i) : sources[s];
