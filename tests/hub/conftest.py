@@ -8,6 +8,9 @@ import pytest
 
 from .mock_hub import MockHub
 
+# Set before numpy is loaded. On a busy machine its threads take far longer than the tiny matrices.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 
 class Bough:
     """The program, with a cache, a working folder and a hub of its own."""
