@@ -19,7 +19,7 @@ if(BOUGH_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-add_library(bough)
+add_library(bough STATIC)
 target_include_directories(bough PUBLIC include PRIVATE src)
 target_link_libraries(bough PRIVATE Threads::Threads m)
 foreach(layer base kernels engine sample tree chat hub)

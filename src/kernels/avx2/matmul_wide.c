@@ -27,7 +27,8 @@ INLINE void decode_row(enum format format, const char *block, size_t length, str
         }
         return;
     }
-    FOR_UNROLLED_BY_4 (size_t b = 0; b < length / BLOCK; b++) {
+    size_t n_blocks = length / BLOCK;
+    FOR_UNROLLED_BY_4 (size_t b = 0; b < n_blocks; b++) {
         bytes[b] = block_bytes(format, block, 0);
         _mm_store_ss(row->scales + b, _mm_cvtph_ps(_mm_loadu_si64(block)));
         block += stored_bytes(format);

@@ -50,13 +50,13 @@ INLINE void pack_narrow(enum format format, const float *x, size_t first, size_t
 {
     /* Without super-blocks, the kernel adds the correction in each of its lanes. */
     float factor = minus_offset(format) / (has_super_blocks(format) ? 1 : LANES);
-    size_t block = format_input_block(format);
+    size_t block = format_input_block(format), n_halves = BLOCK / block;
     for (size_t i = first; i < end; i += BLOCK) {
         float scales[2];
         __m256i bytes = round_32(format, x + i, scales);
         _mm256_store_si256((__m256i *)(column.values + i), bytes);
         __m256 sums = sum_word_pairs(sum_byte_pairs(bytes));
-        FOR_UNROLLED (size_t h = 0; h < BLOCK / block; h++) {
+        FOR_UNROLLED (size_t h = 0; h < n_halves; h++) {
             __m256 own = sums, low = (__m256)first_lanes(LANES / 2);
             if (block < BLOCK && h == 0) own = _mm256_and_ps(low, sums);
             if (block < BLOCK && h == 1) own = _mm256_andnot_ps(low, sums);
@@ -70,7 +70,7 @@ INLINE void pack_narrow(enum format format, const float *x, size_t first, size_t
 INLINE void pack_wide(enum format format, const float *const columns[LANES], size_t first,
                       size_t end, __m256 *out, size_t stride)
 {
-    size_t n_runs = format_input_block(format) / 4;
+    size_t n_runs = format_input_block(format) / 4, n_halves = LANES / n_runs;
     out += first / format_input_block(format) * (n_runs + 2) * stride;
     for (size_t i = first; i < end; i += BLOCK) {
         __m256 runs[LANES];
@@ -82,7 +82,7 @@ INLINE void pack_wide(enum format format, const float *const columns[LANES], siz
             scales[1][c] = own[1];
         }
         transpose(runs);
-        FOR_UNROLLED (size_t h = 0; h < LANES / n_runs; h++) {
+        FOR_UNROLLED (size_t h = 0; h < n_halves; h++) {
             __m256i sums = _mm256_setzero_si256();
             FOR_UNROLLED (size_t k = 0; k < n_runs; k++) {
                 out[k * stride] = runs[h * n_runs + k];
