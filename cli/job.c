@@ -2,6 +2,7 @@
 
 #include "program.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #define JOB(field) .offset = offsetof(struct job, field)
@@ -88,8 +89,9 @@ int job_read_prompt(const struct job *job, struct input *input)
     int code =
         job->prompt ? input_copy("the argument", job->prompt, input) : input_read(job->file, input);
     if (code != EXIT_OK) return code;
-    /* Editors and `echo` end a text with a line break, which is no part of a message. */
-    while (!job->raw && input->n_bytes > 0 && input->text[input->n_bytes - 1] == '\n')
+    /* Editors and `echo` end a text with white space, which is no part of a message. */
+    while (!job->raw && input->n_bytes > 0 &&
+           isspace((unsigned char)input->text[input->n_bytes - 1]))
         input->n_bytes--;
     if (input->n_bytes == 0) return fail("the prompt, from %s, is empty", input->name);
     return EXIT_OK;
@@ -114,7 +116,8 @@ static int tokenize_chat(const struct job *job, const bough_model *model, const 
     size_t first = job->system ? 0 : 1;
     if (code == EXIT_OK && bough_tokenize_chat(model, messages + first, LENGTH_OF(messages) - first,
                                                tokens, n_tokens) != BOUGH_OK)
-        code = fail("the prompt, from %s: %s", input->name, bough_last_error());
+        code = fail("the prompt, from %s%s: %s", job->system ? "--system and " : "", input->name,
+                    bough_last_error());
     free(system.text);
     return code;
 }

@@ -94,7 +94,7 @@ def test_the_prompt_is_the_same_from_every_source(run_json, tmp_path):
     results = [
         run_json(*args, "One\nTwo"),
         run_json(*args, "-f", path),
-        run_json(*args, stdin=b"One\nTwo\n"),
+        run_json(*args, stdin=b"One\nTwo\n \n"),
     ]
     assert len({(r["prompt_tokens"], r["branches"][0]["logprob"]) for r in results}) == 1
 
