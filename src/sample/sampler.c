@@ -193,15 +193,12 @@ static float keep_best(struct sampler *s, const float *scores, const float *weig
 static void gather_block(struct sampler *s, size_t block, float floor)
 {
     const float *values = block_logits(s, block);
-    bough_token *tokens = s->tokens;
-    float *logits = s->logits;
+    uint64_t hits = s->kernels->reaching(values, block_length(s, block), floor);
     size_t n = s->n;
-    /* Always store, and count on a hit: a branch here would be mispredicted at each one. */
-    for (size_t i = 0, length = block_length(s, block); i < length; i++) {
-        float value = values[i];
-        tokens[n] = (bough_token)(block * LOGIT_BLOCK + i);
-        logits[n] = value;
-        n += value >= floor;
+    for (; hits; hits &= hits - 1, n++) {
+        size_t i = (size_t)__builtin_ctzll(hits);
+        s->tokens[n] = (bough_token)(block * LOGIT_BLOCK + i);
+        s->logits[n] = values[i];
     }
     s->n = n;
 }
@@ -210,11 +207,15 @@ static void gather_block(struct sampler *s, size_t block, float floor)
 static void gather(struct sampler *s, float floor, size_t k)
 {
     floor = fmaxf(floor, -FLT_MAX);
-    for (size_t block = 0; block < s->n_blocks; block++) {
-        if (s->maxima[block] < floor) continue;
-        gather_block(s, block, floor);
-        /* Ties or a large k let too many through. A later token has to beat the k-th so far. */
-        if (s->n / 2 > k) floor = nextafterf(keep_best(s, s->logits, NULL, (double)k), INFINITY);
+    for (size_t first = 0; first < s->n_blocks; first += LOGIT_BLOCK) {
+        size_t n_blocks = MIN(s->n_blocks - first, LOGIT_BLOCK);
+        uint64_t hits = s->kernels->reaching(s->maxima + first, n_blocks, floor);
+        for (; hits; hits &= hits - 1) {
+            gather_block(s, first + (size_t)__builtin_ctzll(hits), floor);
+            /* Ties or a large k let too many through. A later token must beat the k-th so far. */
+            if (s->n / 2 > k)
+                floor = nextafterf(keep_best(s, s->logits, NULL, (double)k), INFINITY);
+        }
     }
 }
 
@@ -226,12 +227,18 @@ static void gather_infinite(struct sampler *s)
     s->top = 0;
 }
 
-/* k blocks reach the k-th largest maximum, so at least k tokens do. */
+/* k blocks reach the k-th largest maximum, so at least k tokens do. That holds for any grouping of
+ * the blocks, so their maxima are first folded down to a few times k, which is less to rank. */
 static float top_k_floor(const struct sampler *s, size_t k)
 {
     if (k == 1) return s->top;
     if (k > s->n_blocks) return -INFINITY;
-    return cutoff_find(s->maxima, NULL, s->n_blocks, (double)k, s->scratch).score;
+    size_t n_groups = MIN(s->n_blocks, 3 * k);
+    float *tops = memcpy(s->scores, s->maxima, n_groups * sizeof *tops);
+    for (size_t first = n_groups; first < s->n_blocks; first += n_groups)
+        for (size_t i = 0; i < MIN(n_groups, s->n_blocks - first); i++)
+            tops[i] = MAX(tops[i], s->maxima[first + i]);
+    return cutoff_find(tops, NULL, n_groups, (double)k, s->scratch).score;
 }
 
 /* Tokens that each weigh less than an even share of what top-p leaves out fit in that together. */
