@@ -11,12 +11,10 @@ bool row_format_of(enum ggml_type type, struct row_format *format)
     case GGML_TYPE_F32: format->id = FORMAT_F32; break;
     case GGML_TYPE_F16: format->id = FORMAT_F16; break;
     case GGML_TYPE_BF16: format->id = FORMAT_BF16; break;
-    case GGML_TYPE_Q8_0: format->id = FORMAT_Q8_0; break;
-    case GGML_TYPE_Q4_0: format->id = FORMAT_Q4_0; break;
-    case GGML_TYPE_Q5_0: format->id = FORMAT_Q5_0; break;
-    case GGML_TYPE_Q4_K: format->id = FORMAT_Q4_K; break;
-    case GGML_TYPE_Q5_K: format->id = FORMAT_Q5_K; break;
-    case GGML_TYPE_Q6_K: format->id = FORMAT_Q6_K; break;
+#define CASE(name, ...)                                                                            \
+    case GGML_TYPE_##name: format->id = FORMAT_##name; break;
+        INTEGER_FORMATS(CASE)
+#undef CASE
     default: return traits->to_float && SUPER_BLOCK % traits->blck_size == 0;
     }
     return true;

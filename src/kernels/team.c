@@ -4,7 +4,7 @@
 
 /* Waits inside a kernel last microseconds. A longer one means that a thread has lost its core, and
  * spinning on would only keep it off. */
-enum { SPINS_BEFORE_YIELD = 2000 };
+enum { SPINS_BEFORE_YIELD = 200 };
 
 static void relax(void)
 {

@@ -127,9 +127,10 @@ static void compare(build_fn build, int n_variants, float tolerance, int n_left)
     }
 }
 
-static const enum ggml_type weight_types[] = {
-    GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0,  GGML_TYPE_Q5_0,
-    GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K, GGML_TYPE_Q2_K, GGML_TYPE_IQ4_NL};
+static const enum ggml_type weight_types[] = {GGML_TYPE_F32,    GGML_TYPE_F16,  GGML_TYPE_BF16,
+                                              GGML_TYPE_Q8_0,   GGML_TYPE_Q4_0, GGML_TYPE_Q5_0,
+                                              GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K, GGML_TYPE_Q6_K,
+                                              GGML_TYPE_IQ4_NL, GGML_TYPE_MXFP4};
 
 /* The second product reuses the first one's panels; the third's type and the last's input differ.
  */
@@ -251,7 +252,7 @@ static tensor *build_unsupported(struct ggml_context *context, int variant)
     switch (variant) {
     case 0: return attend(context, GGML_TYPE_F16, new_mask(context), 0.2F, 8, 0);
     case 3:
-        return ggml_mul_mat(context, input(context, GGML_TYPE_Q2_K, 256, 5, 1),
+        return ggml_mul_mat(context, input(context, GGML_TYPE_MXFP4, 256, 5, 1),
                             floats(context, 256, 1, 1));
     case 1: return ggml_geglu(context, floats(context, 42, 6, 1));
     case 2: return ggml_mul(context, floats(context, 42, 6, 1), floats(context, 1, 6, 1));

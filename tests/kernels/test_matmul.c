@@ -9,10 +9,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#define TYPE(name, ...) GGML_TYPE_##name,
 static const enum ggml_type types[] = {
-    GGML_TYPE_F32,  GGML_TYPE_F16,  GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0, GGML_TYPE_Q5_0,
-    GGML_TYPE_Q4_K, GGML_TYPE_Q5_K, GGML_TYPE_Q6_K, GGML_TYPE_Q4_1, GGML_TYPE_Q3_K, GGML_TYPE_MXFP4,
-};
+    GGML_TYPE_F32,        GGML_TYPE_F16,   GGML_TYPE_BF16,
+    GGML_TYPE_MXFP4,      GGML_TYPE_TQ2_0, /* through ggml's dequantiser */
+    INTEGER_FORMATS(TYPE)};
 
 struct shape {
     size_t length, n_rows, n_matrices, n_inner, n_outer;

@@ -28,101 +28,100 @@ INLINE __m256 load_last_floats(enum format format, const void *row, size_t i, si
     return load_floats(format, padded, 0);
 }
 
-/* ---- Integers. A weight is scale * (byte - offset), or scale * byte - minimum. ---- */
-
-#define FOR_EACH_INTEGER_FORMAT(X)                                                                 \
-    X(FORMAT_Q8_0) X(FORMAT_Q4_0) X(FORMAT_Q5_0) X(FORMAT_Q4_K) X(FORMAT_Q5_K) X(FORMAT_Q6_K)
-
-INLINE bool has_super_blocks(enum format format)
-{
-    return format >= FORMAT_Q4_K;
-}
-
-INLINE bool has_minimums(enum format format)
-{
-    return format == FORMAT_Q4_K || format == FORMAT_Q5_K;
-}
-
-INLINE unsigned value_bits(enum format format)
-{
-    return format == FORMAT_Q8_0                            ? 8
-           : format == FORMAT_Q6_K                          ? 6
-           : format == FORMAT_Q5_0 || format == FORMAT_Q5_K ? 5
-                                                            : 4;
-}
-
-/* Of a block, or of a super-block where the format has those. */
-INLINE size_t stored_bytes(enum format format)
-{
-    switch (format) {
-    case FORMAT_Q8_0: return sizeof(struct block_q8_0);
-    case FORMAT_Q4_0: return sizeof(struct block_q4_0);
-    case FORMAT_Q5_0: return sizeof(struct block_q5_0);
-    case FORMAT_Q4_K: return sizeof(struct block_q4_k);
-    case FORMAT_Q5_K: return sizeof(struct block_q5_k);
-    default: return sizeof(struct block_q6_k);
-    }
-}
-
-INLINE __m256i low_nibbles(__m256i bytes)
-{
-    return _mm256_and_si256(bytes, _mm256_set1_epi8(15));
-}
+/* ---- Integers, as the bytes, scales and minimums of INTEGER_FORMATS ---- */
 
 INLINE __m256i spread_nibbles(const uint8_t nibbles[16])
 {
     __m256i twice = _mm256_broadcastsi128_si256(load_16_bytes(nibbles));
-    return low_nibbles(_mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 0, 4, 4)));
+    return _mm256_srlv_epi64(twice, _mm256_setr_epi64x(0, 0, 4, 4)) & _mm256_set1_epi8(15);
 }
 
-/* The bits from `from` up of each byte, moved to start at bit 4 and cut by `mask`. */
-INLINE __m256i high_bits(__m256i bytes, int from, char mask)
+/* `n` bits of each byte, moved from bit `from` up to bit `to` up. */
+INLINE __m256i move_bits(const uint8_t bytes[BLOCK], size_t from, int n, size_t to)
 {
-    bytes = from < 4 ? _mm256_slli_epi16(bytes, 4 - from) : _mm256_srli_epi16(bytes, from - 4);
-    return _mm256_and_si256(bytes, _mm256_set1_epi8(mask));
+    __m256i moved = load_bytes(bytes);
+    if (from < to) moved = _mm256_slli_epi16(moved, (int)(to - from));
+    if (from > to) moved = _mm256_srli_epi16(moved, (int)(from - to));
+    return moved & _mm256_set1_epi8((char)(((1 << n) - 1) << to));
 }
 
-/* The 32 bytes of a block, or of block `b` of a super-block. */
-INLINE __m256i block_bytes(enum format format, const void *block, size_t b)
+/* Block b's pairs of bits, moved to bit `to` up. */
+INLINE __m256i move_pairs(const uint8_t pairs[SUPER_BLOCK / 4], size_t b, size_t to)
+{
+    return move_bits(pairs + b / 4 * BLOCK, b % 4 * 2, 2, to);
+}
+
+/* Bit i of a word becomes bit 4 of byte i. */
+INLINE __m256i spread_fifth_bits(const uint8_t bits[4])
+{
+    const int64_t ones = 0x0101010101010101;
+    __m256i own = _mm256_set1_epi64x((int64_t)0x8040201008040201U);
+    __m256i bytes =
+        _mm256_shuffle_epi8(splat_word(bits), _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones));
+    return _mm256_cmpeq_epi8(bytes & own, own) & _mm256_set1_epi8(16);
+}
+
+INLINE __m256i without_sign(__m256i bytes)
+{
+    return bytes ^ _mm256_set1_epi8(-128);
+}
+
+INLINE __m256i look_up_iq4(const uint8_t nibbles[16])
+{
+    __m256i values = without_sign(_mm256_broadcastsi128_si256(load_16_bytes(iq4_values)));
+    return _mm256_shuffle_epi8(values, spread_nibbles(nibbles));
+}
+
+/* The 32 bytes of a block, for a format without super-blocks. */
+INLINE __m256i block_bytes(enum format format, const void *block)
 {
     const struct block_q8_0 *q8_0 = block;
     const struct block_q4_0 *q4_0 = block;
+    const struct block_q4_1 *q4_1 = block;
     const struct block_q5_0 *q5_0 = block;
-    const struct block_q4_k *q4_k = block;
-    const struct block_q5_k *q5_k = block;
-    const struct block_q6_k *q6_k = block;
+    const struct block_q5_1 *q5_1 = block;
     switch (format) {
-    case FORMAT_Q8_0: return _mm256_xor_si256(load_bytes(q8_0->values), _mm256_set1_epi8(-128));
+    case FORMAT_Q8_0: return without_sign(load_bytes(q8_0->values));
     case FORMAT_Q4_0: return spread_nibbles(q4_0->nibbles);
-    case FORMAT_Q5_0: {
-        const int64_t ones = 0x0101010101010101;
-        __m256i bit = _mm256_set1_epi64x((int64_t)0x8040201008040201U);
-        __m256i bits = _mm256_shuffle_epi8(splat_word(q5_0->bits),
-                                           _mm256_setr_epi64x(0, ones, 2 * ones, 3 * ones));
-        __m256i set = _mm256_cmpeq_epi8(bits & bit, bit);
-        return spread_nibbles(q5_0->nibbles) | (set & _mm256_set1_epi8(16));
-    }
-    case FORMAT_Q4_K:
-    case FORMAT_Q5_K: {
-        const uint8_t *nibbles = format == FORMAT_Q4_K ? q4_k->nibbles : q5_k->nibbles;
-        __m256i bytes = load_bytes(nibbles + b / 2 * BLOCK);
-        bytes = low_nibbles(b % 2 ? _mm256_srli_epi16(bytes, 4) : bytes);
-        if (format == FORMAT_Q4_K) return bytes;
-        return bytes | high_bits(load_bytes(q5_k->bits), (int)b, 0x10);
-    }
-    default: {
-        __m256i bytes = load_bytes(q6_k->nibbles + (b / 4 * 2 + b % 2) * BLOCK);
-        bytes = low_nibbles(b / 2 % 2 ? _mm256_srli_epi16(bytes, 4) : bytes);
-        return bytes |
-               high_bits(load_bytes(q6_k->bit_pairs + b / 4 * BLOCK), (int)(b % 4 * 2), 0x30);
-    }
+    case FORMAT_Q4_1: return spread_nibbles(q4_1->nibbles);
+    case FORMAT_Q5_0: return spread_nibbles(q5_0->nibbles) | spread_fifth_bits(q5_0->bits);
+    case FORMAT_Q5_1: return spread_nibbles(q5_1->nibbles) | spread_fifth_bits(q5_1->bits);
+    default: return look_up_iq4(q4_0->nibbles);
     }
 }
 
-/* The scale of a format without super-blocks, as a half float. */
-INLINE uint16_t block_scale(const void *block)
+/* Such a block starts with its scale and, if it has one, its base: minus its minimum. */
+INLINE __m256 block_scale(const void *block)
 {
-    return *(const uint16_t *)block;
+    return splat_half(((const uint16_t *)block)[0]);
+}
+
+INLINE __m256 block_base(const void *block)
+{
+    return splat_half(((const uint16_t *)block)[1]);
+}
+
+/* The 32 bytes of block `b` of a super-block. */
+INLINE __m256i super_block_bytes(enum format format, const void *block, size_t b)
+{
+    const struct block_q2_k *q2_k = block;
+    const struct block_q3_k *q3_k = block;
+    const struct block_q4_k *q4_k = block;
+    const struct block_q5_k *q5_k = block;
+    const struct block_q6_k *q6_k = block;
+    const struct block_iq4_xs *iq4_xs = block;
+    switch (format) {
+    case FORMAT_Q2_K: return move_pairs(q2_k->pairs, b, 0);
+    case FORMAT_Q3_K: return move_pairs(q3_k->pairs, b, 0) | move_bits(q3_k->bits, b, 1, 2);
+    case FORMAT_Q4_K: return move_bits(q4_k->nibbles + b / 2 * BLOCK, b % 2 * 4, 4, 0);
+    case FORMAT_Q5_K:
+        return move_bits(q5_k->nibbles + b / 2 * BLOCK, b % 2 * 4, 4, 0) |
+               move_bits(q5_k->bits, b, 1, 4);
+    case FORMAT_Q6_K:
+        return move_bits(q6_k->nibbles + (b / 4 * 2 + b % 2) * BLOCK, b / 2 % 2 * 4, 4, 0) |
+               move_pairs(q6_k->pairs, b, 4);
+    default: return look_up_iq4(iq4_xs->nibbles + b * BLOCK / 2);
+    }
 }
 
 INLINE __m256 widen_bytes(__m128i bytes)
@@ -130,26 +129,69 @@ INLINE __m256 widen_bytes(__m128i bytes)
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
 }
 
-/* Sixteen floats: eight scales and eight minimums, or Q6_K's sixteen scales. */
-INLINE void super_block_scales(enum format format, const void *block, __m256 out[2])
+/* Sixteen signed bytes times a half float. */
+INLINE void scale_smalls(__m128i smalls, uint16_t half, __m256 out[2])
 {
-    if (format == FORMAT_Q6_K) {
-        const struct block_q6_k *q6_k = block;
-        __m128i small = load_16_bytes(q6_k->scales);
-        out[0] = widen_bytes(small) * splat_half(q6_k->scale);
-        out[1] = widen_bytes(_mm_srli_si128(small, 8)) * splat_half(q6_k->scale);
-        return;
-    }
+    out[0] = widen_bytes(smalls) * splat_half(half);
+    out[1] = widen_bytes(_mm_srli_si128(smalls, 8)) * splat_half(half);
+}
+
+/* Eight small scales and then eight small minimums. */
+INLINE __m128i unpack_k_scales(const struct k_scales *scales)
+{
     /* The words are: both halves; scales 0-3; minimums 0-3; the low nibbles of the rest. */
-    const struct k_scales *scales = block;
     __m128i words = load_16_bytes(scales);
     __m128i low = _mm_srlv_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(3, 2, 3, 1)),
                                  _mm_setr_epi32(0, 0, 0, 4));
     __m128i high = _mm_srli_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(2, 2, 1, 1)), 2);
-    __m128i small = (low & _mm_setr_epi32(0x3F3F3F3F, 0x0F0F0F0F, 0x3F3F3F3F, 0x0F0F0F0F)) |
-                    (high & _mm_setr_epi32(0, 0x30303030, 0, 0x30303030));
-    out[0] = widen_bytes(small) * splat_half(scales->scale);
-    out[1] = widen_bytes(_mm_srli_si128(small, 8)) * splat_half(scales->minimum);
+    return (low & _mm_setr_epi32(0x3F3F3F3F, 0x0F0F0F0F, 0x3F3F3F3F, 0x0F0F0F0F)) |
+           (high & _mm_setr_epi32(0, 0x30303030, 0, 0x30303030));
+}
+
+INLINE __m128i unpack_q3_k_scales(const struct block_q3_k *block)
+{
+    __m128i nibbles = _mm_loadu_si64(block->small_nibbles);
+    nibbles = _mm_unpacklo_epi64(nibbles, _mm_srli_epi64(nibbles, 4)) & _mm_set1_epi8(15);
+    __m128i pairs = _mm256_castsi256_si128(splat_word(block->small_pairs));
+    pairs = _mm_srlv_epi32(pairs, _mm_setr_epi32(0, 2, 4, 6)) & _mm_set1_epi8(3);
+    return _mm_sub_epi8(nibbles | _mm_slli_epi32(pairs, 4), _mm_set1_epi8(32));
+}
+
+INLINE __m256 unpack_iq4_xs_scales(const struct block_iq4_xs *block)
+{
+    /* The pairs are the upper half of the block's first word. */
+    __m256i nibbles = _mm256_srlv_epi32(splat_word(block->small_nibbles),
+                                        _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    __m256i pairs =
+        _mm256_srlv_epi32(splat_word(block), _mm256_setr_epi32(12, 14, 16, 18, 20, 22, 24, 26));
+    __m256i smalls = (nibbles & _mm256_set1_epi32(15)) | (pairs & _mm256_set1_epi32(0x30));
+    return _mm256_cvtepi32_ps(smalls) - splat(32);
+}
+
+/* A super-block's scales, in one vector or two, and as many minimums if the format has those. */
+INLINE void super_block_scales(enum format format, const void *block, __m256 *scales,
+                               __m256 *minimums)
+{
+    const struct block_q2_k *q2_k = block;
+    const struct block_q3_k *q3_k = block;
+    const struct block_q6_k *q6_k = block;
+    const struct k_scales *k = block;
+    switch (format) {
+    case FORMAT_Q2_K: {
+        __m128i smalls = load_16_bytes(q2_k->smalls);
+        scale_smalls(smalls & _mm_set1_epi8(15), q2_k->scale, scales);
+        scale_smalls(_mm_srli_epi16(smalls, 4) & _mm_set1_epi8(15), q2_k->minimum, minimums);
+        break;
+    }
+    case FORMAT_Q3_K: scale_smalls(unpack_q3_k_scales(q3_k), q3_k->scale, scales); break;
+    case FORMAT_Q6_K: scale_smalls(load_16_bytes(q6_k->scales), q6_k->scale, scales); break;
+    case FORMAT_IQ4_XS: *scales = unpack_iq4_xs_scales(block) * block_scale(block); break;
+    default: {
+        __m128i smalls = unpack_k_scales(k);
+        *scales = widen_bytes(smalls) * splat_half(k->scale);
+        *minimums = widen_bytes(_mm_srli_si128(smalls, 8)) * splat_half(k->minimum);
+    }
+    }
 }
 
 #endif

@@ -27,7 +27,7 @@ struct narrow_column {
 
 INLINE size_t integer_column_bytes(enum format format, size_t length)
 {
-    return length + length / format_input_block(format) * 2 * sizeof(float);
+    return length + length / integer_format(format).input_block * 2 * sizeof(float);
 }
 
 INLINE struct narrow_column narrow_column(enum format format, size_t length, const void *panel,
@@ -36,7 +36,7 @@ INLINE struct narrow_column narrow_column(enum format format, size_t length, con
     char *start = (char *)panel + column * ROUND_UP(integer_column_bytes(format, length), 64);
     float *scales = (float *)(start + length);
     return (struct narrow_column){(int8_t *)start, scales,
-                                  scales + length / format_input_block(format)};
+                                  scales + length / integer_format(format).input_block};
 }
 
 /* A float panel holds whole vectors for each column if narrow, and for each value if wide. */

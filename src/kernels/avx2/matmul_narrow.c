@@ -21,16 +21,21 @@ INLINE void dot_blocks(enum format format, size_t n_rows, size_t n_columns,
 {
     for (size_t b = 0; b < in->length / BLOCK; b++) {
         FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
-            const char *block = in->rows[r] + b * stored_bytes(format);
+            const char *block = in->rows[r] + b * integer_format(format).stored_bytes;
             prefetch(block, in->ahead);
-            __m256i weights = block_bytes(format, block, 0);
-            __m256 scale = splat_half(block_scale(block));
+            __m256i weights = block_bytes(format, block);
+            __m256 scale = block_scale(block);
             FOR_UNROLLED (size_t c = 0; c < n_columns; c++) {
                 const struct narrow_column *column = &in->columns[c];
-                __m256 dot =
-                    _mm256_fmadd_ps(dot_32(weights, column->values + b * BLOCK),
-                                    splat(column->scales[b]), splat(column->corrections[b]));
-                sums[c * n_rows + r] = _mm256_fmadd_ps(dot, scale, sums[c * n_rows + r]);
+                __m256 dot = dot_32(weights, column->values + b * BLOCK);
+                __m256 correction = splat(column->corrections[b]), *sum = &sums[c * n_rows + r];
+                if (integer_format(format).has_minimums) {
+                    dot *= splat(column->scales[b]);
+                    *sum = _mm256_fnmadd_ps(block_base(block), correction, *sum);
+                } else {
+                    dot = _mm256_fmadd_ps(dot, splat(column->scales[b]), correction);
+                }
+                *sum = _mm256_fmadd_ps(dot, scale, *sum);
             }
         }
     }
@@ -40,21 +45,21 @@ INLINE void dot_blocks(enum format format, size_t n_rows, size_t n_columns,
 INLINE void dot_super_block(enum format format, size_t n_columns, const struct operands *in,
                             const char *block, size_t s, __m256 *sums, size_t sum_stride)
 {
-    const size_t n_halves = BLOCK / format_input_block(format);
-    __m256 own[2], scales[NARROW_COLUMNS][2];
-    super_block_scales(format, block, own);
+    const size_t n_halves = BLOCK / integer_format(format).input_block;
+    __m256 own[2], minimums[2], scales[NARROW_COLUMNS][2];
+    super_block_scales(format, block, own, minimums);
+    const __m256 *offsets = integer_format(format).has_minimums ? minimums : own;
     FOR_UNROLLED (size_t c = 0; c < n_columns; c++) {
         FOR_UNROLLED (size_t h = 0; h < n_halves; h++) {
             size_t at = (s * n_halves + h) * LANES;
             scales[c][h] = own[h] * _mm256_loadu_ps(in->columns[c].scales + at);
-            sums[c * sum_stride] = _mm256_fmadd_ps(own[has_minimums(format) ? 1 : h],
-                                                   _mm256_loadu_ps(in->columns[c].corrections + at),
-                                                   sums[c * sum_stride]);
+            sums[c * sum_stride] = _mm256_fmadd_ps(
+                offsets[h], _mm256_loadu_ps(in->columns[c].corrections + at), sums[c * sum_stride]);
         }
     }
     __asm__("" : "+m"(scales)); /* a broadcast from memory takes no arithmetic unit */
     FOR_UNROLLED (size_t b = 0; b < SUPER_BLOCK / BLOCK; b++) {
-        __m256i weights = block_bytes(format, block, b);
+        __m256i weights = super_block_bytes(format, block, b);
         FOR_UNROLLED (size_t c = 0; c < n_columns; c++) {
             const float *of_block = (const float *)scales[c] + b * n_halves;
             __m256 scale = splat(of_block[0]);
@@ -70,8 +75,8 @@ INLINE void dot_super_blocks(enum format format, size_t n_rows, size_t n_columns
 {
     for (size_t s = 0; s < in->length / SUPER_BLOCK; s++) {
         FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
-            const char *block = in->rows[r] + s * stored_bytes(format);
-            FOR_UNROLLED (size_t i = 0; i < stored_bytes(format); i += 64)
+            const char *block = in->rows[r] + s * integer_format(format).stored_bytes;
+            FOR_UNROLLED (size_t i = 0; i < integer_format(format).stored_bytes; i += 64)
                 prefetch(block, in->ahead + i);
             dot_super_block(format, n_columns, in, block, s, sums + r, n_rows);
         }
@@ -94,7 +99,7 @@ INLINE void multiply_strip(enum format format, size_t n_columns, const struct st
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_columns; i++) sums[i] = splat(0);
         FOR_UNROLLED (size_t r = 0; r < n_rows; r++)
             in.rows[r] = strip_row(strip, first + r * apart);
-        if (has_super_blocks(format))
+        if (integer_format(format).has_super_blocks)
             dot_super_blocks(format, n_rows, n_columns, &in, sums);
         else
             dot_blocks(format, n_rows, n_columns, &in, sums);
@@ -108,21 +113,21 @@ INLINE void multiply_strip(enum format format, size_t n_columns, const struct st
     }
 }
 
-#define DEFINE(FORMAT)                                                                             \
-    static void multiply_##FORMAT(const struct strip *strip)                                       \
+#define DEFINE(name, ...)                                                                          \
+    static void narrow_##name(const struct strip *strip)                                           \
     {                                                                                              \
         switch (strip->n_columns) {                                                                \
-        case 1: multiply_strip(FORMAT, 1, strip); break;                                           \
-        case 2: multiply_strip(FORMAT, 2, strip); break;                                           \
-        case 3: multiply_strip(FORMAT, 3, strip); break;                                           \
-        default: multiply_strip(FORMAT, 4, strip);                                                 \
+        case 1: multiply_strip(FORMAT_##name, 1, strip); break;                                    \
+        case 2: multiply_strip(FORMAT_##name, 2, strip); break;                                    \
+        case 3: multiply_strip(FORMAT_##name, 3, strip); break;                                    \
+        default: multiply_strip(FORMAT_##name, 4, strip);                                          \
         }                                                                                          \
     }
-FOR_EACH_INTEGER_FORMAT(DEFINE)
+INTEGER_FORMATS(DEFINE)
 
 void avx2_integer_narrow(const struct strip *strip)
 {
-#define ENTRY(FORMAT) [FORMAT] = multiply_##FORMAT,
-    static void (*const kernels[])(const struct strip *) = {FOR_EACH_INTEGER_FORMAT(ENTRY)};
+#define ENTRY(name, ...) [FORMAT_##name] = narrow_##name,
+    static void (*const kernels[])(const struct strip *) = {INTEGER_FORMATS(ENTRY)};
     kernels[strip->weights.format.id](strip);
 }

@@ -9,8 +9,7 @@ enum {
 /* A stretch of the strip's rows, decoded. A line of padding keeps the rows out of one cache set. */
 struct tile_row {
     uint8_t bytes[TILE_LENGTH];
-    /* A scale for each block. With minimums, eight of those follow each eight scales. */
-    float scales[TILE_LENGTH / 16];
+    float scales[TILE_LENGTH / 16], minimums[TILE_LENGTH / 16]; /* one for each input block */
     char padding[64];
 };
 
@@ -18,20 +17,24 @@ _Static_assert(STRIP_ROWS * sizeof(struct tile_row) <= STRIP_SCRATCH_BYTES, "the
 
 INLINE void decode_row(enum format format, const char *block, size_t length, struct tile_row *row)
 {
+    const struct integer_format traits = integer_format(format);
     __m256i *bytes = (__m256i *)row->bytes;
-    if (has_super_blocks(format)) {
-        for (size_t s = 0; s < length / SUPER_BLOCK; s++, block += stored_bytes(format)) {
-            super_block_scales(format, block, (__m256 *)row->scales + 2 * s);
+    if (traits.has_super_blocks) {
+        for (size_t s = 0; s < length / SUPER_BLOCK; s++, block += traits.stored_bytes) {
+            size_t at = s * (SUPER_BLOCK / traits.input_block);
+            super_block_scales(format, block, (__m256 *)(row->scales + at),
+                               (__m256 *)(row->minimums + at));
             FOR_UNROLLED (size_t b = 0; b < 8; b++)
-                bytes[8 * s + b] = block_bytes(format, block, b);
+                bytes[8 * s + b] = super_block_bytes(format, block, b);
         }
         return;
     }
     size_t n_blocks = length / BLOCK;
-    FOR_UNROLLED_BY_4 (size_t b = 0; b < n_blocks; b++) {
-        bytes[b] = block_bytes(format, block, 0);
-        _mm_store_ss(row->scales + b, _mm_cvtph_ps(_mm_loadu_si64(block)));
-        block += stored_bytes(format);
+    FOR_UNROLLED_BY_4 (size_t b = 0; b < n_blocks; b++, block += traits.stored_bytes) {
+        bytes[b] = block_bytes(format, block);
+        __m128 halves = _mm_cvtph_ps(_mm_loadu_si64(block));
+        row->scales[b] = halves[0];
+        if (traits.has_minimums) row->minimums[b] = -halves[1];
     }
 }
 
@@ -40,8 +43,10 @@ INLINE void decode_row(enum format format, const char *block, size_t length, str
 INLINE void dot_block(enum format format, size_t n_vectors, const struct tile_row *rows, size_t at,
                       const __m256i *inputs, __m256i dots[SUMS_IN_FLIGHT])
 {
-    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors, n_runs = format_input_block(format) / 4;
-    const size_t depth = format == FORMAT_Q8_0 ? 1 : (size_t)128 >> value_bits(format);
+    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors,
+                 n_runs = integer_format(format).input_block / 4;
+    const size_t safe = (size_t)128 >> integer_format(format).bits,
+                 depth = MAX(MIN(safe, n_runs), 1);
     const __m256i ones = _mm256_set1_epi16(1);
 
     __m256i words[SUMS_IN_FLIGHT];
@@ -75,26 +80,25 @@ INLINE void multiply_rows(enum format format, size_t n_vectors, const struct til
                           size_t length, const __m256 *inputs, __m256 *sums,
                           struct lookahead *ahead)
 {
-    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors, block = format_input_block(format);
+    const size_t n_rows = SUMS_IN_FLIGHT / n_vectors, block = integer_format(format).input_block;
     for (size_t b = 0; b < length / block; b++) {
-        lookahead_fetch(ahead, n_rows * block * value_bits(format) / 8 / 64 + 1);
+        lookahead_fetch(ahead, n_rows * block * integer_format(format).bits / 8 / 64 + 1);
         __m256i dots[SUMS_IN_FLIGHT];
         dot_block(format, n_vectors, rows, b * block, (const __m256i *)inputs, dots);
         const __m256 *scales = inputs + block / 4 * n_vectors, *corrections = scales + n_vectors;
         inputs = corrections + n_vectors;
 
-        size_t at = has_minimums(format) ? b + b / 8 * 8 : b;
         FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
             FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
                 size_t i = r * n_vectors + v;
                 __m256 dot = _mm256_cvtepi32_ps(dots[i]), sum = sums[i];
-                if (has_minimums(format)) {
+                if (integer_format(format).has_minimums) {
                     dot *= scales[v];
-                    sum = _mm256_fmadd_ps(splat(rows[r].scales[at + 8]), corrections[v], sum);
+                    sum = _mm256_fmadd_ps(splat(rows[r].minimums[b]), corrections[v], sum);
                 } else {
                     dot = _mm256_fmadd_ps(dot, scales[v], corrections[v]);
                 }
-                sums[i] = _mm256_fmadd_ps(splat(rows[r].scales[at]), dot, sum);
+                sums[i] = _mm256_fmadd_ps(splat(rows[r].scales[b]), dot, sum);
             }
         }
         __asm__("" ::: "memory");
@@ -104,7 +108,7 @@ INLINE void multiply_rows(enum format format, size_t n_vectors, const struct til
 INLINE void multiply_strip(enum format format, const struct strip *strip, struct tile_row *tile)
 {
     size_t row_length = strip->weights.row_length, n_rows = ROUND_UP(strip->n_rows, LANES);
-    size_t block = format_input_block(format);
+    size_t block = integer_format(format).input_block;
     struct lookahead ahead = lookahead_start(strip);
     for (size_t first = 0; first < row_length; first += TILE_LENGTH) {
         size_t length = MIN(TILE_LENGTH, row_length - first);
@@ -136,13 +140,17 @@ INLINE void multiply_strip(enum format format, const struct strip *strip, struct
     }
 }
 
+/* A function for each format keeps the compiler's work in proportion. */
+#define DEFINE(name, ...)                                                                          \
+    static void wide_##name(const struct strip *strip, void *scratch)                              \
+    {                                                                                              \
+        multiply_strip(FORMAT_##name, strip, scratch);                                             \
+    }
+INTEGER_FORMATS(DEFINE)
+
 void avx2_integer_wide(const struct strip *strip, void *scratch)
 {
-    switch (strip->weights.format.id) {
-#define CASE(FORMAT)                                                                               \
-    case FORMAT: multiply_strip(FORMAT, strip, scratch); break;
-        FOR_EACH_INTEGER_FORMAT(CASE)
-#undef CASE
-    default: break;
-    }
+#define ENTRY(name, ...) [FORMAT_##name] = wide_##name,
+    static void (*const kernels[])(const struct strip *, void *) = {INTEGER_FORMATS(ENTRY)};
+    kernels[strip->weights.format.id](strip, scratch);
 }

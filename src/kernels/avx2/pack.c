@@ -1,11 +1,11 @@
 /* Packs columns into the panels of matmul.h, rounded as scalar/matmul.c defines. */
 #include "kernels/avx2/matmul.h"
 
-/* The lanes' largest are the block's. For Q8_0 the sums of neighbours count too. */
+/* The lanes' largest are the block's. For 8-bit weights the sums of neighbours count too. */
 INLINE __m256 half_block_tops(enum format format, __m256 a, __m256 b)
 {
     __m256 tops = _mm256_max_ps(absolute(a), absolute(b));
-    if (format != FORMAT_Q8_0) return tops;
+    if (integer_format(format).bits < 8) return tops;
     __m256 pairs = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xDD);
     return _mm256_max_ps(tops, absolute(pairs));
 }
@@ -16,7 +16,8 @@ INLINE __m256i round_32(enum format format, const float *x, float scales[2])
     __m256 v[4];
     FOR_UNROLLED (size_t i = 0; i < 4; i++) v[i] = _mm256_loadu_ps(x + i * LANES);
     __m256 tops[2] = {half_block_tops(format, v[0], v[1]), half_block_tops(format, v[2], v[3])};
-    if (format_input_block(format) == BLOCK) tops[0] = tops[1] = _mm256_max_ps(tops[0], tops[1]);
+    if (integer_format(format).input_block == BLOCK)
+        tops[0] = tops[1] = _mm256_max_ps(tops[0], tops[1]);
 
     __m256i words[2];
     FOR_UNROLLED (size_t h = 0; h < 2; h++) {
@@ -32,7 +33,8 @@ INLINE __m256i round_32(enum format format, const float *x, float scales[2])
 
 INLINE float minus_offset(enum format format)
 {
-    return has_minimums(format) ? -1 : -(float)(1 << (value_bits(format) - 1));
+    return integer_format(format).has_minimums ? -1
+                                               : -(float)(1 << (integer_format(format).bits - 1));
 }
 
 INLINE __m256i sum_byte_pairs(__m256i bytes)
@@ -49,8 +51,8 @@ INLINE void pack_narrow(enum format format, const float *x, size_t first, size_t
                         struct narrow_column column)
 {
     /* Without super-blocks, the kernel adds the correction in each of its lanes. */
-    float factor = minus_offset(format) / (has_super_blocks(format) ? 1 : LANES);
-    size_t block = format_input_block(format), n_halves = BLOCK / block;
+    float factor = minus_offset(format) / (integer_format(format).has_super_blocks ? 1 : LANES);
+    size_t block = integer_format(format).input_block, n_halves = BLOCK / block;
     for (size_t i = first; i < end; i += BLOCK) {
         float scales[2];
         __m256i bytes = round_32(format, x + i, scales);
@@ -70,8 +72,8 @@ INLINE void pack_narrow(enum format format, const float *x, size_t first, size_t
 INLINE void pack_wide(enum format format, const float *const columns[LANES], size_t first,
                       size_t end, __m256 *out, size_t stride)
 {
-    size_t n_runs = format_input_block(format) / 4, n_halves = LANES / n_runs;
-    out += first / format_input_block(format) * (n_runs + 2) * stride;
+    size_t n_runs = integer_format(format).input_block / 4, n_halves = LANES / n_runs;
+    out += first / integer_format(format).input_block * (n_runs + 2) * stride;
     for (size_t i = first; i < end; i += BLOCK) {
         __m256 runs[LANES];
         float scales[2][LANES];
@@ -138,9 +140,9 @@ void avx2_pack(enum format format, size_t length, const float *const *columns, s
                size_t first, size_t end, void *panel)
 {
     switch (format) {
-#define CASE(FORMAT)                                                                               \
-    case FORMAT: pack(FORMAT, length, columns, n_columns, first, end, panel); break;
-        FOR_EACH_INTEGER_FORMAT(CASE)
+#define CASE(name, ...)                                                                            \
+    case FORMAT_##name: pack(FORMAT_##name, length, columns, n_columns, first, end, panel); break;
+        INTEGER_FORMATS(CASE)
 #undef CASE
     default: pack(FORMAT_F32, length, columns, n_columns, first, end, panel);
     }

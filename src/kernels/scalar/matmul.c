@@ -14,16 +14,16 @@ static size_t panel_bytes(enum format format, size_t length)
 
 /* Rounds a block to whole multiples of one scale, between -127 and 127.
  *
- * For Q8_0 weights the sum of each pair of neighbours must fit that range too. SIMD without a dot
+ * For 8-bit weights the sum of each pair of neighbours must fit that range too. SIMD without a dot
  * product instruction multiplies bytes in pairs and adds each pair in 16 bits; with weights shifted
  * to 0..255, it is this bound that keeps the sum from saturating. */
 static void round_block(enum format format, const float *x, float *out)
 {
-    size_t n = format_input_block(format);
+    size_t n = integer_format(format).input_block;
     float top = 0;
     for (size_t i = 0; i < n; i++) {
         top = MAX(top, fabsf(x[i]));
-        if (format == FORMAT_Q8_0) top = MAX(top, fabsf(x[i] + x[i ^ 1]));
+        if (integer_format(format).bits == 8) top = MAX(top, fabsf(x[i] + x[i ^ 1]));
     }
     float scale = top * (1.0F / 127), inverse = top < SMALLEST_INPUT ? 0 : 127 / top;
     for (size_t i = 0; i < n; i++) out[i] = nearbyintf(x[i] * inverse) * scale;
@@ -38,7 +38,7 @@ static void pack(enum format format, size_t length, const float *const *columns,
             memcpy(out + first, columns[c] + first, (end - first) * sizeof *out);
             continue;
         }
-        for (size_t i = first; i < end; i += format_input_block(format))
+        for (size_t i = first; i < end; i += integer_format(format).input_block)
             round_block(format, columns[c] + i, out + i);
     }
 }
