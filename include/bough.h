@@ -212,9 +212,11 @@ typedef struct bough_tree_options {
     /* How many different decoded histories can be live at once, at most BOUGH_MAX_SEQUENCES. A fork
      * needs its own only from its first decode. Each costs a row of logits. Default: 32. */
     int32_t n_sequences;
-    int32_t n_batch;      /* tokens sent to the engine at a time; default 512, at most n_cells */
-    int32_t n_microbatch; /* tokens in one forward pass; default 512, at most n_batch */
-    int32_t n_threads;    /* default: the physical cores that this process may use */
+    /* Tokens sent to the engine at a time: 512 by default, and at most n_cells. A model with a
+     * sliding window gets one micro-batch at a time. */
+    int32_t n_batch;
+    int32_t n_microbatch;        /* tokens in one forward pass; default 512, at most n_batch */
+    int32_t n_threads;           /* default: the physical cores that this process may use */
     bough_cache_type cache_type; /* default: F16 */
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
      * own, or a tier by name: "scalar", "avx2". */

@@ -87,6 +87,14 @@ static bough_status read_shape(const bough_model *model, const bough_tree_option
     shape->n_cells = ROUND_UP(shape->n_cells, CELL_MULTIPLE);
     shape->n_batch = MIN(shape->n_batch, shape->n_cells);
     shape->n_microbatch = MIN(shape->n_microbatch, shape->n_batch);
+    /* llama.cpp tries out a batch's micro-batches before it runs them. Where one reuses a cell that
+     * has slid out of the window, the trial drops that sequence's older cells for good, although an
+     * earlier micro-batch still needs them. So it gets one micro-batch at a time, and no runs
+     * of unequal length together where recurrent memory would split those. */
+    if (llama_model_n_swa(model->llama) > 0) {
+        shape->n_batch = shape->n_microbatch;
+        shape->runs_go_alone = llama_model_is_hybrid(model->llama);
+    }
     shape->n_outputs = MAX(shape->n_sequences, SCORING_OUTPUTS);
     return BOUGH_OK;
 }

@@ -154,7 +154,8 @@ static bough_status find_room(bough_tree *tree)
     TRY(history_reserve(&tree->history, n_nodes));
 
     /* Old logits have to outlast every pass but the last, in case a later one fails. */
-    bool one_pass = n_tokens <= (size_t)shape->n_batch && n_outputs <= (size_t)shape->n_outputs;
+    bool one_pass = n_tokens <= (size_t)shape->n_batch && n_outputs <= (size_t)shape->n_outputs &&
+                    !(shape->runs_go_alone && n_tokens > tree->decoder.n_jobs);
     return rows_reserve(&tree->rows, one_pass ? n_rows - n_reusable_rows : n_rows);
 }
 
@@ -195,8 +196,10 @@ static size_t fill_pass(bough_tree *tree, size_t *next)
 {
     struct decoder *decoder = &tree->decoder;
     size_t n_outputs = 0;
+    const struct job *first = &decoder->jobs[*next];
     for (int32_t n = 0; n < tree->shape.n_batch && *next < decoder->n_jobs; n++) {
         struct job *job = &decoder->jobs[*next];
+        if (tree->shape.runs_go_alone && job != first && first->n_tokens + job->n_tokens > 2) break;
         size_t token = job->n_sent;
         bool is_last = token + 1 == job->n_tokens;
         bool has_output = is_last ? job->wants_logits : job->logprobs != NULL;

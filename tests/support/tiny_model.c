@@ -13,9 +13,13 @@
 static const struct {
     const char *name, *architecture;
 } kinds[] = {
-    [TINY_PLAIN] = {"plain", "llama"},           [TINY_EXPERTS] = {"experts", "llama"},
-    [TINY_SLIDING] = {"sliding", "gemma2"},      [TINY_RECURRENT] = {"recurrent", "mamba"},
-    [TINY_HYBRID] = {"hybrid", "jamba"},         [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
+    [TINY_PLAIN] = {"plain", "llama"},
+    [TINY_EXPERTS] = {"experts", "llama"},
+    [TINY_SLIDING] = {"sliding", "gemma2"},
+    [TINY_RECURRENT] = {"recurrent", "mamba"},
+    [TINY_HYBRID] = {"hybrid", "jamba"},
+    [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
+    [TINY_HYBRID_SLIDING] = {"hybrid and sliding", "lfm2"},
     [TINY_NOT_CAUSAL] = {"not causal", "llama"},
 };
 
@@ -76,7 +80,11 @@ static struct gguf_context *describe(enum tiny_kind kind)
         set_count(&m, "ssm.state_size", 16);
         set_count(&m, "ssm.time_step_rank", 4);
     }
-    if (kind == TINY_HYBRID) {
+    if (kind == TINY_HYBRID_SLIDING) {
+        set_count(&m, "attention.sliding_window", TINY_WINDOW);
+        set_count(&m, "shortconv.l_cache", 3);
+    }
+    if (kind == TINY_HYBRID || kind == TINY_HYBRID_SLIDING) {
         const uint32_t by_layer[] = {0, 2}; /* no heads: a recurrent layer */
         gguf_set_arr_data(m.gguf, key(&m, "attention.head_count_kv"), GGUF_TYPE_UINT32, by_layer,
                           2);

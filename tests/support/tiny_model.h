@@ -8,11 +8,12 @@
 enum { TINY_VOCAB = 128, TINY_CONTEXT = 512, TINY_WINDOW = 8 };
 
 enum tiny_kind {
-    TINY_PLAIN,     /* llama */
-    TINY_EXPERTS,   /* llama, with 2 of 4 experts for each token */
-    TINY_SLIDING,   /* gemma2: a window in every other layer, and softcaps */
-    TINY_RECURRENT, /* mamba */
-    TINY_HYBRID,    /* jamba */
+    TINY_PLAIN,          /* llama */
+    TINY_EXPERTS,        /* llama, with 2 of 4 experts for each token */
+    TINY_SLIDING,        /* gemma2: a window in every other layer, and softcaps */
+    TINY_RECURRENT,      /* mamba */
+    TINY_HYBRID,         /* jamba */
+    TINY_HYBRID_SLIDING, /* lfm2: a convolution, and attention with a window */
     N_TINY_KINDS,
     /* Odd ones, which a loop over the kinds leaves out. */
     TINY_NARROW_HEADS, /* llama with heads of 16, too narrow for a quantised cache */

@@ -236,11 +236,44 @@ TEST(d12_generate_is_sample_accept_and_decode)
     assert_int_equal(fingerprint(batch[1]), before);
 }
 
+/* The layout in which llama.cpp, given several micro-batches at once, loses cells that the first
+ * still needs: free cells for the first, then shared ones, then the branch's own for the second. */
+static void check_run_over_reused_cells(enum tiny_kind kind, size_t n_first, size_t n_beside)
+{
+    enum { MICROBATCH = 16, N_SHARED = 2, N_BEFORE = N_SHARED + 4 };
+    OPEN(kind, .n_microbatch = MICROBATCH);
+    bough_branch filler = prompt(n_first + n_beside), parent = prompt(N_SHARED);
+    bough_branch branch = fork_of(parent), beside = fork_of(parent);
+    const bough_token *tokens = words(0);
+    assert_ok(bough_branch_prefill(tree, branch, tokens + N_SHARED, N_BEFORE - N_SHARED, 0));
+    assert_ok(bough_branch_prune(tree, filler));
+
+    /* Attention moves the hybrid's logits little, but so does rounding. */
+    double tolerance = kind == TINY_SLIDING ? TOLERANCE : 5e-4;
+    float logprobs[MICROBATCH + 2];
+    const bough_run runs[] = {{branch, tokens + N_BEFORE, n_first + 2, 0, logprobs},
+                              {beside, words(1), .n_tokens = n_beside}};
+    assert_ok(bough_tree_decode(tree, runs, COUNT_OF(runs)));
+    for (size_t i = 0; i < runs[0].n_tokens; i++) {
+        double fresh = logprob_in(fresh_logits(tokens, N_BEFORE + i, 0), tokens[N_BEFORE + i]);
+        CHECK(fabs(logprobs[i] - fresh) < tolerance, "token %zu: %g for %g", i, logprobs[i], fresh);
+    }
+}
+
+TEST(d2_a_window_keeps_its_cells_across_microbatches)
+{
+    check_run_over_reused_cells(TINY_SLIDING, 16, 0);
+    check_run_over_reused_cells(TINY_HYBRID_SLIDING, 16, 0);
+    /* Recurrent memory splits unequal runs, however short. */
+    check_run_over_reused_cells(TINY_HYBRID_SLIDING, 5, 5);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(d1_prefill_is_chunked_and_captures_logits),
         cmocka_unit_test(d2_many_branches_take_as_few_passes_as_fit),
+        cmocka_unit_test(d2_a_window_keeps_its_cells_across_microbatches),
         cmocka_unit_test(d3_a_repeat_or_a_bad_run_is_refused_before_any_work),
         cmocka_unit_test(d5_a_steady_loop_allocates_nothing_until_the_cache_is_full),
         cmocka_unit_test(d10_only_the_owner_captures_the_last_logits),

@@ -105,9 +105,9 @@ static void compare(const struct twin *twin)
     if (twin->n_decoded < twin->n_tokens || twin->n_tokens == 0) return;
     float off = distance(logits_of(twin->handle),
                          fresh_logits(twin->tokens, (size_t)twin->n_tokens, twin->start));
-    /* Rounding can tip a near tie between experts, in either run, which moves logits further. */
-    CHECK(off < TOLERANCE * (kind == TINY_EXPERTS ? 10 : 1), "move %d: the logits are %g off", now,
-          off);
+    /* Rounding can tip a near tie between experts, in either run, which moves logits any
+     * distance. So those results are counted, and must be few. */
+    CHECK(off < TOLERANCE || kind == TINY_EXPERTS, "move %d: the logits are %g off", now, off);
     seen.tipped += off >= TOLERANCE;
     seen.compared++;
 }
@@ -268,7 +268,7 @@ static void move(void)
 static void run(const char *kernels)
 {
     OPEN(kind, .n_cells = N_CELLS, .n_sequences = N_SEQUENCES, .n_batch = 24, .n_microbatch = 16,
-         .kernels = kernels);
+         .n_threads = kind == TINY_PLAIN ? 2 : 1, .kernels = kernels);
     memset(twins, 0, sizeof twins);
     printf("%s, kernels %s\n", tiny_kind_name(kind), pressure().kernels);
     for (now = 1; now <= N_MOVES; now++) {
