@@ -2,10 +2,12 @@
 
 PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+SEEDS ?= 20
+FUZZ_SECONDS ?= 60
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEPS := scripts/with-deps
 
-.PHONY: all demo test sanitize lint bench clean
+.PHONY: all demo test sanitize lint soak fuzz bench clean
 
 all:
 	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -23,6 +25,15 @@ sanitize:
 
 lint: all
 	@$(DEPS) scripts/lint
+
+soak: all
+	@for seed in $$(seq $(SEEDS)); do echo "seed $$seed"; \
+	    BOUGH_TEST_SEED=$$seed $(DEPS) ctest --preset $(PRESET) --progress \
+	    -R '^(attention|matmul|rows|swap|sampler|tree_random|tokenize|chat)$$' || exit; done
+
+fuzz:
+	@$(MAKE) --no-print-directory all PRESET=fuzz
+	@$(DEPS) scripts/fuzz $(FUZZ_SECONDS)
 
 bench: all
 	@$(DEPS) bench/run

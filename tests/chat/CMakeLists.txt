@@ -1,7 +1,7 @@
 bough_c_test(tokenize test_tokenize.c vocabulary.c)
 bough_c_test(chat test_chat.c vocabulary.c)
 
-# Configure with CC=clang, CFLAGS=-fsanitize=fuzzer-no-link and -DBOUGH_SANITIZE=ON.
+# Built and run by `make fuzz`.
 add_executable(fuzz_tokenize EXCLUDE_FROM_ALL fuzz_tokenize.c vocabulary.c)
 target_link_libraries(fuzz_tokenize PRIVATE test_support)
 target_link_options(fuzz_tokenize PRIVATE -fsanitize=fuzzer)

@@ -3,7 +3,7 @@ target_link_libraries(pull_faults PRIVATE test_support)
 
 bough_python_test(hub .)
 
-# Configure with CC=clang, CFLAGS=-fsanitize=fuzzer-no-link and -DBOUGH_SANITIZE=ON.
+# Built and run by `make fuzz`.
 add_executable(fuzz_import EXCLUDE_FROM_ALL fuzz_import.c)
 target_link_libraries(fuzz_import PRIVATE test_support)
 target_link_options(fuzz_import PRIVATE -fsanitize=fuzzer)
