@@ -14,7 +14,7 @@ if(BOUGH_TESTS)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka>=1.1.5)
 endif()
 
-find_package(llama CONFIG QUIET)
+find_package(llama CONFIG QUIET ${BOUGH_FIND_LLAMA})
 if(llama_FOUND)
   if(NOT GGML_VERSION VERSION_EQUAL BOUGH_GGML_VERSION)
     message(FATAL_ERROR

@@ -2,5 +2,5 @@
 cmake_minimum_required(VERSION 3.21)
 project(probe LANGUAGES C)
 set(BOUGH_TESTS ON)
-find_package(llama CONFIG REQUIRED)
+set(BOUGH_FIND_LLAMA REQUIRED)
 include(../Dependencies.cmake)
