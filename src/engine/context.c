@@ -165,7 +165,6 @@ static bough_status start(struct context *context, const bough_model *model,
     TRY(read_cache_type(options->cache_type, &cache_type));
     TRY(make_batch(context, (size_t)shape->n_batch));
 
-    engine_begin();
     TRY(swap_create(options->kernels, shape->n_threads, &context->swap));
     shape->kernels = swap_kernels(context->swap);
     shape->kernels_name = context->swap ? shape->kernels->name : "off";

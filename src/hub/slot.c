@@ -1,5 +1,6 @@
 #include "hub/slot.h"
 
+#include "base/util.h"
 #include "hub/import.h"
 #include "hub/progress.h"
 
@@ -18,7 +19,7 @@ bough_status slot_init(struct slot *slot, const bough_pull_options *options, con
                   {getenv("BOUGH_CACHE"), ""},
                   {getenv("XDG_CACHE_HOME"), "/bough"},
                   {getenv("HOME"), "/.cache/bough"}};
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+    for (size_t i = 0; i < COUNT_OF(places); i++)
         if (places[i].root && *places[i].root)
             return path_format(&slot->folder, "%s%s/models/%s", places[i].root, places[i].below,
                                name);

@@ -40,12 +40,12 @@ static size_t most_queries(const struct attention *attention)
 }
 
 /* Never smaller for more cells or threads. */
-static size_t count_parts(const struct attention *attention, size_t n_cells, size_t n_threads)
+static size_t count_parts(const struct attention *attention, size_t n_threads)
 {
     if (n_threads == 1) return 1;
     size_t n_wholes = count_plans(attention) * attention->n_kv_heads;
     size_t for_balance = DIV_UP(ITEMS_PER_THREAD * n_threads, n_wholes);
-    size_t worthwhile = MAX(n_cells / MIN_PART_CELLS, 2);
+    size_t worthwhile = MAX(attention->n_cells / MIN_PART_CELLS, 2);
     return MIN(for_balance, worthwhile);
 }
 
@@ -56,8 +56,8 @@ size_t attention_plan_bytes(const struct attention *attention)
 
 size_t attention_partial_bytes(const struct attention *attention, size_t n_threads)
 {
-    return count_parts(attention, attention->n_cells, n_threads) * attention->n_heads *
-           attention->n_tokens * partial_bytes(attention);
+    return count_parts(attention, n_threads) * attention->n_heads * attention->n_tokens *
+           partial_bytes(attention);
 }
 
 static size_t query_list_bytes(const struct attention *attention)
@@ -176,8 +176,7 @@ static void merge_parts(const struct run *run, size_t token, size_t head)
 void attention_run(const struct kernels *kernels, const struct attention *attention, void *plans,
                    bool planned, void *partials, struct worker *worker)
 {
-    struct run run = {kernels, attention, plans, partials,
-                      count_parts(attention, attention->n_cells, worker->count)};
+    struct run run = {kernels, attention, plans, partials, count_parts(attention, worker->count)};
     if (!planned) make_plans(&run, worker);
 
     /* Heads run fastest: their rows lie side by side in a cell. */

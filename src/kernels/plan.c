@@ -135,10 +135,10 @@ void plan_make(struct plan *plan, const char *mask, size_t stride, size_t n_toke
     struct segment *end = builder.single + n_tokens;
 
     place_cells(&builder, seen_by, n_cells);
-    plan->n_cells = 0;
+    uint32_t *unused = (uint32_t *)(seen_by + n_cells);
     for (struct segment *segment = plan->segments; segment < end; segment++) {
-        segment->cells = (uint32_t *)(seen_by + n_cells) + plan->n_cells;
-        plan->n_cells += segment->n_cells;
+        segment->cells = unused;
+        unused += segment->n_cells;
         segment->n_cells = 0;
     }
     place_cells(&builder, seen_by, n_cells);

@@ -24,7 +24,6 @@ struct segment {
 
 struct plan {
     size_t n_segments;
-    size_t n_cells; /* in all segments together */
     struct segment segments[PLAN_SHARED_SEGMENTS + 1 + PLAN_TOKENS];
     /* The segments' arrays follow. */
 };
