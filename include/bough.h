@@ -150,6 +150,8 @@ typedef struct bough_model_info {
     int32_t n_layers;
     uint64_t n_parameters;
     bool has_chat_template;
+    int32_t input_width; /* of an embedding row, which can differ from the hidden width */
+    int32_t n_sections;  /* positions that a row has: 1, or 4 with M-RoPE */
 } bough_model_info;
 
 bough_status bough_model_get_info(const bough_model *model, bough_model_info *info, size_t size);
@@ -468,6 +470,18 @@ typedef struct bough_tree_options {
      * their rows, and every other logit is minus infinity. Any token can still be decoded. */
     const bough_token *vocab_map;
     size_t n_kept;
+    /* Parking; see "Decoding". With `keep_cells`, no branch is parked to free cells, so a decode
+     * fails once they run short. */
+    bool keep_cells;
+    /* Host memory for the cells and recurrent states of parked branches: 4 GiB. What has been idle
+     * longest is dropped beyond it, and decoded again when it is needed. */
+    size_t max_parked_bytes;
+    /* Memory for logits beyond two rows a sequence, likewise: 32 MiB, or 1 GiB on a recurrent or
+     * hybrid model. The rows of the latest call and edited ones are never dropped. */
+    size_t max_logits_bytes;
+    /* A recurrent or hybrid model saves a branch's state at the end of a decode that leaves it this
+     * many tokens past its last checkpoint, so that a rewind replays less: 128. */
+    int32_t checkpoint_interval;
 } bough_tree_options;
 
 void bough_tree_options_init(bough_tree_options *options, size_t size);
@@ -493,6 +507,9 @@ typedef struct bough_tree_info {
     const char *kernels; /* the tier in use, or "off"; a static string */
     int32_t max_bias_entries;
     uint64_t n_bias_rebuilds; /* of the tree's bias batch; see bough_branch_set_bias() */
+    size_t n_parked_bytes;    /* cells and recurrent states in host memory */
+    size_t n_logits_bytes;    /* of the rows that branches hold */
+    uint64_t n_replayed;      /* tokens that were decoded again, for their cells, state or logits */
 } bough_tree_info;
 
 bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size);
@@ -565,6 +582,16 @@ bough_status bough_branch_keep_only(bough_tree *tree, bough_branch winner);
  * child's handle ends. Only the steer callback stays the parent's own. BOUGH_EDIVERGED if the
  * parent decoded or accepted since the fork. */
 bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bough_branch child);
+
+/* Takes a branch back to its first `n_tokens`, counted as in bough_branch_info. Its grammar (which
+ * one, and the place in it), penalty history and metrics become what they last were there, and the
+ * random stream goes back by the accepts that are undone. Settings, seed, bias and steer stay, so
+ * it picks the same tokens again unless it is reseeded. Pending tokens that are left stay pending.
+ * Its children are not affected, and its fork head moves down with it.
+ *
+ * Nothing is decoded here. The logits are computed when they are asked for, unedited, and a
+ * recurrent or hybrid model then replays from the nearest checkpoint. */
+bough_status bough_branch_rewind(bough_tree *tree, bough_branch branch, size_t n_tokens);
 
 /* When a branch's grammar is asked; see bough_branch_set_grammar_order(). */
 typedef enum bough_grammar_order { BOUGH_MASK_FIRST, BOUGH_SAMPLE_FIRST } bough_grammar_order;
@@ -667,6 +694,37 @@ bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, si
  * cells are its own, shared with no relative. If there is room for them only in place of its old
  * ones, those go first, and a failure after that leaves it poisoned. Edited logits are kept. */
 bough_status bough_branch_replay(bough_tree *tree, bough_branch branch);
+
+/* A stream is a list of segments, each a run of tokens or a block of embedding rows. */
+typedef struct bough_segment {
+    const bough_token *tokens; /* NULL for rows */
+    const float *rows;         /* [n, width], or NULL for tokens. Read in place, during the call */
+    size_t n;                  /* an empty segment is skipped */
+    /* The rest is for rows. */
+    size_t width; /* has to be the model's input_width */
+    /* NULL for one position a row. Or [n_sections, n], counted from the block's start, with the
+     * model's n_sections. With one section they are 0, 1, 2, ... With four (time, y, x, unused) the
+     * first never falls, and the block advances the branch by 1 + the largest of all. */
+    const int32_t *positions;
+    size_t n_sections;
+    bool non_causal; /* its rows all see each other, so it has to fit one micro-batch */
+} bough_segment;
+
+typedef struct bough_placed {
+    size_t n_cells;      /* tokens and rows */
+    int32_t n_positions; /* fewer than that where rows share positions */
+} bough_placed;
+
+/* Decodes a stream into a branch that has no pending token, as one atomic decode. `flags` are
+ * BOUGH_DECODE_*; the logits are those after its last token or row. `placed` may be NULL.
+ *
+ * Each row counts as one of the branch's tokens, reads back as BOUGH_NO_TOKEN and has no text. A
+ * replay would need the rows again, and the tree has no copy. So it never drops their cells, the
+ * recurrent state after a block or logits that follow a row, whatever its limits. A rewind may go
+ * to either end of a block, but not into it. */
+bough_status bough_branch_place(bough_tree *tree, bough_branch branch,
+                                const bough_segment *segments, size_t n_segments, unsigned flags,
+                                bough_placed *placed, size_t size);
 
 /* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree. */
 bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const float **logits);
@@ -839,6 +897,12 @@ enum { BOUGH_JUMP_NO_DECODE = 1 };
  * how many it did. Handle 0 is skipped. The call is atomic, as a decode is. */
 bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branches, size_t n,
                                      unsigned flags, const size_t *max_tokens, size_t *n_tokens);
+
+/* ---- Snapshots --------------------------------------------------------------------------- */
+
+/* ---- Images ------------------------------------------------------------------------------ */
+
+/* ---- Embedding and reranking ------------------------------------------------------------- */
 
 /* ---- Speculative decoding ---------------------------------------------------------------- */
 

@@ -134,6 +134,10 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
     made->n_context =
         vocab_only ? read_count(made, "context_length") : llama_model_n_ctx_train(llama);
 
+    made->input_width = llama_model_n_embd_inp(llama);
+    enum llama_rope_type rope = llama_model_rope_type(llama);
+    made->n_sections = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE ? 4 : 1;
+
     bough_status status = vocab_read(made);
     if (status != BOUGH_OK) {
         bough_model_free(made);
@@ -170,6 +174,8 @@ bough_status bough_model_get_info(const bough_model *model, bough_model_info *in
                                       : llama_model_n_layer(model->llama),
         .n_parameters = llama_model_n_params(model->llama),
         .has_chat_template = llama_model_chat_template(model->llama, NULL) != NULL,
+        .input_width = model->input_width,
+        .n_sections = model->n_sections,
     };
     sized_write(info, size, &ours, sizeof ours);
     return BOUGH_OK;

@@ -28,6 +28,7 @@ struct bough_model {
     atomic_int n_holders;
     bool vocab_only;
     int32_t n_context;
+    int32_t input_width, n_sections; /* of an embedding row; not known with vocab_only */
     struct token_table tokens;
     struct vocab *vocab;                  /* NULL for a model without a tokeniser */
     _Atomic(bough_vocab *) grammar_vocab; /* NULL until bough_model_vocab() makes it */
