@@ -121,6 +121,14 @@ void bough_pull_options_init(bough_pull_options *options, size_t size);
  * `options` may be NULL. */
 bough_status bough_pull(const char *name, const bough_pull_options *options, char **path);
 
+/* Gives the path of the projector, the second GGUF file that lets the model `name` read images, for
+ * bough_free(). `*path` is NULL, with BOUGH_OK, for a model that has none. bough_pull() gets the
+ * projector along with the model, so after it this needs no network; before it, this pulls both.
+ * For a GGUF file or a folder of them, it is the file there with "mmproj" in its name. Of several,
+ * one named after the model is preferred, and then F16; BOUGH_ENOTFOUND lists them if that leaves
+ * a doubt. */
+bough_status bough_pull_projector(const char *name, const bough_pull_options *options, char **path);
+
 /* ---- Models and tokens ------------------------------------------------------------------- */
 
 typedef struct bough_model bough_model;
