@@ -910,6 +910,72 @@ bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branc
 
 /* ---- Images ------------------------------------------------------------------------------ */
 
+/* A projector is a model's vision encoder, in a GGUF file of its own ("mmproj"). Use it from one
+ * thread at a time. */
+typedef struct bough_projector bough_projector;
+
+typedef struct bough_projector_options {
+    size_t size;
+    int32_t n_threads; /* these two are as in bough_tree_options */
+    const char *kernels;
+    /* Bounds on the work for one picture; 0, the default, is the projector's own. One that cuts a
+     * picture into tiles, as SmolVLM's does, first scales it to `max_edge` pixels, rounded down to
+     * whole tiles; below two tiles it sees just one. One whose rows follow the picture's size, as
+     * Qwen-VL's do, makes at most `max_rows`. Neither applies to the other kind. */
+    int32_t max_edge;
+    int32_t max_rows;
+    /* Polled all through an encoding, on the calling thread; true fails it with BOUGH_EABORTED.
+     * May be NULL. */
+    bool (*should_abort)(void *user);
+    void *abort_user;
+} bough_projector_options;
+
+void bough_projector_options_init(bough_projector_options *options, size_t size);
+
+/* A file that is no vision projector is BOUGH_EFORMAT, and one whose rows are not as wide as the
+ * model's input is BOUGH_EINVAL. `options` may be NULL. The projector keeps the model alive. */
+bough_status bough_projector_load(bough_model *model, const char *path,
+                                  const bough_projector_options *options,
+                                  bough_projector **projector);
+void bough_projector_free(bough_projector *projector);
+
+/* Past these, a picture is refused with BOUGH_ELIMIT before any of it is decoded. */
+#define BOUGH_MAX_IMAGE_BYTES ((size_t)64 << 20)
+#define BOUGH_MAX_IMAGE_PIXELS (1 << 26)
+#define BOUGH_MAX_IMAGE_EDGE 32768
+
+/* Decodes a PNG or JPEG file to `*rgb`, [height, width, 3], which the caller frees with
+ * bough_free(). The picture is turned as its EXIF orientation says, and what is transparent is laid
+ * over white. A damaged or cut file, or one of another format, is BOUGH_EFORMAT. Needs no model. */
+bough_status bough_image_decode(const void *file, size_t n_bytes, uint8_t **rgb, int32_t *width,
+                                int32_t *height);
+
+/* An encoded picture. It never changes and needs neither projector nor model, so any threads may
+ * place it, any number of times, in any tree of that model. */
+typedef struct bough_image bough_image;
+
+/* Runs the encoder on a file as above, or on pixels. This is the slow part: seconds on a CPU. */
+bough_status bough_image_encode(bough_projector *projector, const void *file, size_t n_bytes,
+                                bough_image **image);
+bough_status bough_image_encode_rgb(bough_projector *projector, const uint8_t *rgb, int32_t width,
+                                    int32_t height, bough_image **image);
+void bough_image_free(bough_image *image);
+
+typedef struct bough_image_info {
+    /* For bough_branch_place(), where the chat format has the picture: blocks of rows, and the
+     * tokens that the model expects around and between them. They live as long as the image. */
+    const bough_segment *segments;
+    size_t n_segments;
+    size_t n_cells;      /* what placing them takes, */
+    int32_t n_positions; /* and how far it advances a branch */
+    size_t n_blocks;     /* of rows: one for each tile */
+    size_t n_microbatch; /* the least that a tree needs: the largest non-causal block, or 0 */
+    int32_t width;       /* in pixels, upright */
+    int32_t height;
+} bough_image_info;
+
+bough_status bough_image_get_info(const bough_image *image, bough_image_info *info, size_t size);
+
 /* ---- Embedding and reranking ------------------------------------------------------------- */
 
 /* ---- Speculative decoding ---------------------------------------------------------------- */
