@@ -908,6 +908,118 @@ bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branc
 
 /* ---- Snapshots --------------------------------------------------------------------------- */
 
+/* A snapshot holds branches with their tokens, cells, logits, settings, places in the random stream
+ * and the grammar, biases and metrics, so that each goes on as it would have, in any process that
+ * has the same model. What branches share is stored once. Callbacks cannot be saved: set a branch's
+ * steer again after a load. Every later release opens the snapshots of this one. */
+
+#define BOUGH_MAX_NOTE_BYTES ((size_t)64 << 10)
+
+typedef struct bough_save_options {
+    size_t size;
+    bough_branch
+        top; /* this branch, as a root, and all below it; 0, the default, is every branch */
+    const void *note; /* the caller's own bytes, which are stored and never read; may be NULL */
+    size_t n_note_bytes;
+} bough_save_options;
+
+void bough_save_options_init(bough_save_options *options, size_t size);
+
+/* Writes by rename, so after a failure, a full disk or a kill an earlier file is whole. Nothing is
+ * decoded, and no branch changes. `options` may be NULL, here and in the next. */
+bough_status bough_tree_save(bough_tree *tree, const char *path, const bough_save_options *options);
+
+/* Gives the same bytes in memory, which the caller frees with bough_free(). */
+bough_status bough_tree_save_memory(bough_tree *tree, const bough_save_options *options,
+                                    void **bytes, size_t *n_bytes);
+
+/* A snapshot that has been checked. It needs no model. Use it from one thread at a time. */
+typedef struct bough_snapshot bough_snapshot;
+
+/* A file that is damaged is BOUGH_EFORMAT, and one of a later format BOUGH_EUNSUPPORTED. The
+ * message has its name and the cause: "truncated", "checksum", "version", "not a snapshot" or
+ * "malformed". The file is mapped until the snapshot is freed: it may be removed or replaced by
+ * rename meanwhile, as a save does, but not cut or written in place. */
+bough_status bough_snapshot_open(const char *path, bough_snapshot **snapshot);
+
+/* The bytes are not copied, and have to last until the snapshot is freed. */
+bough_status bough_snapshot_open_memory(const void *bytes, size_t n_bytes,
+                                        bough_snapshot **snapshot);
+void bough_snapshot_free(bough_snapshot *snapshot);
+
+/* Its pointers live as long as the snapshot. Its strings are UTF-8, and come from the file. */
+typedef struct bough_snapshot_info {
+    uint32_t version; /* of the format */
+    uint64_t n_bytes;
+    const char *model_name; /* may be empty */
+    const char *architecture;
+    uint64_t fingerprint; /* of the model */
+    int32_t n_vocab;
+    bough_cache_type cache_type;
+    size_t n_branches;
+    size_t n_tokens;       /* pending ones included; a shared one counts once */
+    size_t n_cells;        /* those of them that were decoded, */
+    size_t n_cells_stored; /* and those whose cells are here; the rest are decoded again on use */
+    size_t max_branch_tokens;     /* of the longest branch */
+    int32_t max_bias_entries;     /* of the largest bias */
+    const bough_token *vocab_map; /* of the tree that was saved, ascending; NULL if it had none */
+    size_t n_kept;
+    const void *note; /* NULL without one */
+    size_t n_note_bytes;
+} bough_snapshot_info;
+
+bough_status bough_snapshot_get_info(const bough_snapshot *snapshot, bough_snapshot_info *info,
+                                     size_t size);
+
+#define BOUGH_NO_PARENT SIZE_MAX
+
+/* Branches are numbered depth first: each is followed by its children's subtrees, oldest first. */
+typedef struct bough_snapshot_branch {
+    size_t parent; /* its index, or BOUGH_NO_PARENT */
+    size_t depth;  /* 0 for a root */
+    size_t n_children;
+    bool is_youngest; /* of its parent's children, or of the roots */
+    /* The next five are as in bough_branch_info. */
+    size_t n_tokens;
+    size_t n_pending;
+    int32_t position;
+    int32_t fork_head;
+    bool logits_edited;
+    bool has_logits;    /* they are in the snapshot */
+    size_t n_inherited; /* its tokens before the fork head; 0 for a root */
+    size_t n_accepted;  /* its tokens that were accepted, and not only decoded */
+    size_t n_bias_entries;
+    bool has_grammar;
+    bough_grammar_kind grammar_kind;
+    bough_grammar_order grammar_order;
+} bough_snapshot_branch;
+
+bough_status bough_snapshot_get_branch(const bough_snapshot *snapshot, size_t index,
+                                       bough_snapshot_branch *branch, size_t size);
+bough_status bough_snapshot_get_sampling(const bough_snapshot *snapshot, size_t index,
+                                         bough_sampling *sampling, size_t size);
+bough_status bough_snapshot_get_metrics(const bough_snapshot *snapshot, size_t index,
+                                        bough_metrics *metrics, size_t size);
+
+/* As bough_branch_tokens() and bough_branch_text(). What they lend is valid until the next call of
+ * either on this snapshot. */
+bough_status bough_snapshot_tokens(bough_snapshot *snapshot, size_t index, size_t first,
+                                   const bough_token **tokens, size_t *n_tokens);
+bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_text_cursor *cursor,
+                                 unsigned flags, const char **text, size_t *n_bytes);
+
+/* Adds the snapshot's branches to a tree, with its roots as the tree's youngest. `branches` has
+ * room for its n_branches, and gets their handles by index. Nothing is decoded, and the snapshot
+ * may be freed afterwards, or loaded again. After a failure the tree is as it was.
+ *
+ * Another model is BOUGH_EINVAL, with "different model" in the message, and so is a tree whose
+ * vocabulary map keeps other tokens than the snapshot's. A bias with more than the tree's
+ * max_bias_entries is BOUGH_ELIMIT. If the tree's cells are of another form, as with another cache
+ * type, a warning is logged and the branches are decoded again when they are used; embedding rows
+ * cannot be, so a snapshot that has any is then BOUGH_EUNSUPPORTED. */
+bough_status bough_tree_load(bough_tree *tree, const bough_snapshot *snapshot,
+                             bough_branch *branches);
+
 /* ---- Images ------------------------------------------------------------------------------ */
 
 /* A projector is a model's vision encoder, in a GGUF file of its own ("mmproj"). Use it from one
