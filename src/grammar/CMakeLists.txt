@@ -20,6 +20,7 @@ target_sources(bough PRIVATE
   masks.c
   masks_slice.c
   matcher.c
+  origin.c
   parser.c
   quoted.c
   rules.c

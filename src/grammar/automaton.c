@@ -25,6 +25,7 @@ bough_status automaton_create(const struct program *program, struct automaton **
     }
     atomic_init(&made->n_holders, 1);
     made->vocab = vocab_retain(program->vocab);
+    made->origin = origin_retain(program->origin);
     bough_status status = set_up(made, program);
     if (status == BOUGH_OK)
         *automaton = made;
@@ -40,6 +41,7 @@ void automaton_release(struct automaton *automaton)
     parser_free(&automaton->parser);
     bough_free(automaton->trigger_tokens.at);
     bough_vocab_free(automaton->vocab);
+    origin_release(automaton->origin);
     pthread_mutex_destroy(&automaton->lock);
     bough_free(automaton);
 }

@@ -4,12 +4,14 @@
 #define BOUGH_GRAMMAR_AUTOMATON_H
 
 #include "grammar/masks.h"
+#include "grammar/origin.h"
 
 #include <pthread.h>
 
 /* A compiled grammar. It never changes. */
 struct program {
     bough_vocab *vocab; /* may be NULL */
+    struct origin *origin;
     struct rules rules;
     bool lazy, after_trigger;
     term first_trigger, later_trigger;
@@ -19,6 +21,7 @@ struct program {
 struct automaton {
     atomic_size_t n_holders;
     bough_vocab *vocab; /* may be NULL */
+    struct origin *origin;
     uint32_t start;
     word_array trigger_tokens;
 

@@ -147,12 +147,16 @@ static bough_status check_triggers(struct automaton *automaton,
 
 /* ---- Grammars ---------------------------------------------------------------------------- */
 
-static bough_status build(bough_grammar *grammar, const bough_grammar_options *options)
+static bough_status build(bough_grammar *grammar, bough_grammar_kind kind, const char *text,
+                          size_t n_bytes, const bough_grammar_options *options)
 {
+    struct program *program = &grammar->program;
+    TRY(compile_rules(program, kind, text, n_bytes, options));
     term *patterns = mem_alloc(options->n_trigger_patterns, sizeof *patterns);
     if (!patterns) return FAIL_NO_MEMORY();
-    bough_status status = compile_triggers(&grammar->program, options, patterns);
-    if (status == BOUGH_OK) status = automaton_create(&grammar->program, &grammar->automaton);
+    bough_status status = compile_triggers(program, options, patterns);
+    if (status == BOUGH_OK) status = origin_create(kind, text, n_bytes, options, &program->origin);
+    if (status == BOUGH_OK) status = automaton_create(program, &grammar->automaton);
     if (status == BOUGH_OK) {
         grammar->first_memory = parser_budget(&grammar->automaton->parser)->memory;
         status = check_triggers(grammar->automaton, options, patterns);
@@ -175,8 +179,7 @@ bough_status bough_grammar_compile(bough_vocab *vocab, bough_grammar_kind kind, 
         return FAIL_NO_MEMORY();
     }
     made->program.vocab = vocab_retain(vocab);
-    bough_status status = compile_rules(&made->program, kind, text, n_bytes, &ours);
-    if (status == BOUGH_OK) status = build(made, &ours);
+    bough_status status = build(made, kind, text, n_bytes, &ours);
     if (status == BOUGH_OK)
         *grammar = made;
     else
@@ -191,6 +194,7 @@ void bough_grammar_free(bough_grammar *grammar)
     rules_free(&grammar->program.rules);
     bough_free(grammar->program.trigger_tokens.at);
     bough_vocab_free(grammar->program.vocab);
+    origin_release(grammar->program.origin);
     pthread_mutex_destroy(&grammar->lock);
     bough_free(grammar);
 }

@@ -15,6 +15,16 @@ void matcher_release(bough_matcher *matcher)
     *matcher = (bough_matcher){0};
 }
 
+const struct origin *matcher_origin(const bough_matcher *matcher)
+{
+    return matcher->automaton ? matcher->automaton->origin : NULL;
+}
+
+bool matcher_is_at_start(const bough_matcher *matcher)
+{
+    return matcher->state == matcher->automaton->start;
+}
+
 bough_status bough_matcher_create(bough_grammar *grammar, bough_matcher **matcher)
 {
     REQUIRE(grammar);

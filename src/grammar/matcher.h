@@ -18,6 +18,12 @@ bough_status matcher_start(bough_grammar *grammar, bough_matcher *matcher);
 void matcher_retain(const bough_matcher *matcher);
 void matcher_release(bough_matcher *matcher);
 
+/* What the matcher's grammar was compiled from; NULL without a grammar. */
+const struct origin *matcher_origin(const bough_matcher *matcher);
+
+/* Whether it is where matcher_start() puts it. It needs a grammar. */
+bool matcher_is_at_start(const bough_matcher *matcher);
+
 /* What the grammar was compiled for; may be NULL. */
 const bough_vocab *grammar_vocab(const bough_grammar *grammar);
 
