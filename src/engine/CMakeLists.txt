@@ -7,6 +7,7 @@ target_sources(bough PRIVATE
   vocab_text.c
   context.c
   cores.c
+  fingerprint.c
   gguf_writer.c
   kept.c
   quant.c

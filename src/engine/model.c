@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/sized.h"
+#include "engine/fingerprint.h"
 #include "engine/runtime.h"
 #include "engine/vocab.h"
 
@@ -85,6 +86,15 @@ static bool keep_loading(float progress, void *user)
     return true;
 }
 
+/* For a file that has no name inside. The folder is where a download has the model's. */
+static void name_after_file(bough_model *model, const char *path)
+{
+    const char *start = path + strlen(path);
+    for (int n_slashes = 0; start > path; start--)
+        if (start[-1] == '/' && ++n_slashes == 2) break;
+    snprintf(model->name, sizeof model->name, "%s", start);
+}
+
 bough_status bough_model_load(const char *path, const bough_model_options *options,
                               bough_model **model)
 {
@@ -106,7 +116,15 @@ bough_status bough_model_load(const char *path, const bough_model_options *optio
     params.progress_callback = keep_loading;
     struct llama_model *llama = llama_model_load_from_file(path, params);
     if (!llama) return explain_refusal(path, n_bytes);
-    return model_adopt(llama, chosen.vocab_only, model);
+    bough_model *made;
+    TRY(model_adopt(llama, chosen.vocab_only, &made));
+    if (!*made->name) name_after_file(made, path);
+    bough_status status = chosen.vocab_only ? BOUGH_OK : fingerprint_add_weights(made, path);
+    if (status == BOUGH_OK)
+        *model = made;
+    else
+        bough_model_free(made);
+    return status;
 }
 
 /* A model loaded without its weights has no hyperparameters, but it has the file's keys. */
@@ -131,6 +149,7 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
     made->vocab_only = vocab_only;
     llama_model_meta_val_str(llama, "general.architecture", made->architecture,
                              sizeof made->architecture);
+    llama_model_meta_val_str(llama, "general.name", made->name, sizeof made->name);
     made->n_context =
         vocab_only ? read_count(made, "context_length") : llama_model_n_ctx_train(llama);
 
@@ -143,6 +162,7 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
         bough_model_free(made);
         return status;
     }
+    fingerprint_start(made);
     *model = made;
     return BOUGH_OK;
 }

@@ -33,6 +33,8 @@ struct bough_model {
     struct vocab *vocab;                  /* NULL for a model without a tokeniser */
     _Atomic(bough_vocab *) grammar_vocab; /* NULL until bough_model_vocab() makes it */
     char architecture[64];
+    char name[128];       /* for people; may be empty, or not UTF-8 */
+    uint64_t fingerprint; /* see fingerprint.h */
 };
 
 /* Wraps a model that llama.cpp has loaded, and owns it from here on, also on failure. */
