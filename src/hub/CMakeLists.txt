@@ -8,6 +8,7 @@ target_sources(bough PRIVATE
   pull_folder.c
   pull_repo.c
   recipe.c
+  replace.c
   repo.c
   safetensors.c
   slot.c
