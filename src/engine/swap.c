@@ -14,8 +14,8 @@ enum { NOTE_OFFSET = 3 * sizeof(void *) };
 _Static_assert(NOTE_OFFSET + sizeof(struct note) <= GGML_MAX_OP_PARAMS, "a note must fit a node");
 
 static const struct swap_op *const ops[] = {
-    &swap_matmul, &swap_experts,  &swap_attention, &swap_rope,     &swap_add,
-    &swap_mul,    &swap_rms_norm, &swap_glu,       &swap_set_rows,
+    &swap_matmul,   &swap_experts, &swap_attention, &swap_rope, &swap_add,      &swap_mul,
+    &swap_rms_norm, &swap_norm,    &swap_unary,     &swap_glu,  &swap_set_rows, &swap_cast,
 };
 
 enum { N_OPS = sizeof ops / sizeof(void *), NO_OP = UINT8_MAX };
@@ -37,8 +37,8 @@ struct swap {
     size_t n_memos;
     size_t scratch_stride;
     struct output_layer output;
-    struct ggml_tensor *previous; /* the last node shown, if we took it and it has not run */
-    const struct swap_op *previous_op;
+    struct ggml_tensor *previous; /* the last node shown, if we took it and it has not run, */
+    struct ggml_tensor *doer;     /* and the node that does its work: itself or an earlier one */
     bool has_run; /* since the last node was shown to us, so the next starts a graph or a split */
 };
 
@@ -168,6 +168,17 @@ void swap_begin_decode(struct swap *swap)
     swap->has_run = false;
 }
 
+/* That `node` works in place shows that nothing else reads the result of `previous`. */
+static bool absorb(const struct swap *swap, const struct ggml_tensor *previous,
+                   const struct ggml_tensor *node, const struct swap_op *op)
+{
+    if (!previous || (op != &swap_add && op != &swap_mul) || node->src[0] != previous ||
+        node->data != previous->data || node->src[1]->data == previous->data)
+        return false;
+    const struct swap_op *doing = swap_op_of(swap, swap->doer);
+    return doing->absorb && doing->absorb(swap->doer, op, node->src[1]);
+}
+
 static void take_node(struct swap *swap, struct ggml_tensor *node, struct ggml_tensor *previous)
 {
     if (node->op >= GGML_OP_COUNT || swap->op_of[node->op] == NO_OP) return;
@@ -176,13 +187,12 @@ static void take_node(struct swap *swap, struct ggml_tensor *node, struct ggml_t
     if (ggml_is_empty(node) || !(node->flags & GGML_TENSOR_FLAG_COMPUTE)) return;
     struct note note = {.op = swap->op_of[node->op]};
     if (!runs_on_cpu(node) || !ops[note.op]->accept(swap, node, &note)) return;
-    if (previous && swap->previous_op->absorb && swap->previous_op->absorb(previous, node)) {
+    swap->previous = node;
+    if (absorb(swap, previous, node, ops[note.op])) {
         node->op = GGML_OP_NONE; /* skipped, with no barrier */
         return;
     }
-    swap->previous = node;
-    swap->previous_op = ops[note.op];
-
+    swap->doer = node;
     node->op = swap->custom.op;
     memcpy(node->op_params, swap->custom.op_params, NOTE_OFFSET);
     write_note(node, &note);

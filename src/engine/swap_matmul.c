@@ -55,15 +55,40 @@ static bool worth_taking(const struct swap *swap, const struct matmul *matmul)
            n_columns >= (swap_engine_has_simd(swap) ? 64 : 3);
 }
 
+/* A convolution is a matmul whose columns are its F16 filters. They are widened first. */
+static bool has_half_columns(const struct ggml_tensor *in)
+{
+    return in->type == GGML_TYPE_F16 && ggml_is_contiguous(in);
+}
+
+static void widen_columns(const struct swap *swap, const struct ggml_tensor *in,
+                          struct matmul *matmul, const struct worker *worker)
+{
+    struct row_format halves;
+    row_format_of(in->type, &halves);
+    float *widened = swap_memory(swap, SLOT_WIDENED);
+    size_t first, end;
+    team_split(worker, (size_t)ggml_nelements(in), &first, &end);
+    swap_kernels(swap)->to_float(&halves, (const uint16_t *)in->data + first, widened + first,
+                                 end - first);
+    team_barrier(worker);
+    matmul->in = (const char *)widened;
+    for (size_t i = 0; i < 2; i++) matmul->in_stride[i] *= sizeof(float) / sizeof(uint16_t);
+}
+
 static bool accept(struct swap *swap, const struct ggml_tensor *node, struct note *note)
 {
     const struct ggml_tensor *weights = node->src[0], *in = node->src[1];
     struct matmul matmul;
-    if (!has_float_rows(node) || !has_float_rows(in) || node->ne[3] != 1 || weights->ne[0] == 0 ||
-        (in->ne[1] != 1 && in->ne[1] != node->ne[1]) || !describe(node, &matmul) ||
-        weights->nb[0] != matmul.weights.format.block_bytes || !worth_taking(swap, &matmul))
+    if (!has_float_rows(node) || !(has_float_rows(in) || has_half_columns(in)) ||
+        node->ne[3] != 1 || weights->ne[0] == 0 || (in->ne[1] != 1 && in->ne[1] != node->ne[1]) ||
+        !describe(node, &matmul) || weights->nb[0] != matmul.weights.format.block_bytes ||
+        !worth_taking(swap, &matmul))
         return false;
 
+    if (has_half_columns(in) &&
+        !swap_reserve(swap, SLOT_WIDENED, (size_t)ggml_nelements(in) * sizeof(float)))
+        return false;
     struct memo_key key = {{in}, {(int32_t)weights->type, (int32_t)node->ne[1]}};
     return swap_reserve_scratch(swap, matmul_scratch_bytes(&matmul)) &&
            swap_reserve_memo(swap, SLOT_PANELS, 1, matmul.n_matrices == 1 ? &key : NULL,
@@ -86,6 +111,7 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
 {
     struct matmul matmul;
     describe(node, &matmul);
+    if (has_half_columns(node->src[1])) widen_columns(swap, node->src[1], &matmul, worker);
     if (note->kept_rows_only) {
         matmul.weights.data = swap_memory(swap, SLOT_KEPT_ROWS);
         matmul.weights.n_rows = swap_kept(swap)->n_tokens;

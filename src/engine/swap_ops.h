@@ -26,6 +26,7 @@ enum slot {
     SLOT_SCRATCH,
     SLOT_PARTIALS,
     SLOT_PANELS,
+    SLOT_WIDENED,
     SLOT_KEPT_ROWS,
     SLOT_PLANS,
     SLOT_ANGLES = SLOT_PLANS + 2,
@@ -48,7 +49,10 @@ struct note {
         } attention;
         struct rope_params rope;
         float epsilon;
-        bool gate_last;
+        struct {
+            enum activation activation;
+            bool gate_last;
+        };
         bool kept_rows_only;
     };
 };
@@ -59,12 +63,14 @@ struct swap_op {
     bool (*accept)(struct swap *swap, const struct ggml_tensor *node, struct note *note);
     void (*run)(const struct swap *swap, const struct ggml_tensor *node, const struct note *note,
                 struct worker *worker);
-    /* May be NULL. True if `node`, which was accepted, now does the work of the `next` one too. */
-    bool (*absorb)(struct ggml_tensor *node, const struct ggml_tensor *next);
+    /* May be NULL. `next` is an ADD or a MUL that alone reads the result of `node`, which was
+     * accepted. True if `node` now does that op too, with `operand`. */
+    bool (*absorb)(struct ggml_tensor *node, const struct swap_op *next,
+                   struct ggml_tensor *operand);
 };
 
 extern const struct swap_op swap_matmul, swap_experts, swap_attention, swap_rope, swap_add,
-    swap_mul, swap_rms_norm, swap_glu, swap_set_rows;
+    swap_mul, swap_rms_norm, swap_norm, swap_unary, swap_glu, swap_set_rows, swap_cast;
 
 /* For `accept`. Those that return false are out of memory. */
 size_t swap_n_threads(const struct swap *swap);

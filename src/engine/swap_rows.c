@@ -39,6 +39,11 @@ static float *row_of(const struct ggml_tensor *tensor, const struct rows *rows)
     return (float *)row;
 }
 
+static float *row_if_any(const struct ggml_tensor *tensor, const struct rows *rows)
+{
+    return tensor ? row_of(tensor, rows) : NULL;
+}
+
 /* ---- ADD and MUL ---- */
 
 static bool accept_pair(struct swap *swap, const struct ggml_tensor *node, struct note *note)
@@ -73,7 +78,7 @@ static void run_mul(const struct swap *swap, const struct ggml_tensor *node,
 const struct swap_op swap_add = {"ADD", accept_pair, run_add, NULL};
 const struct swap_op swap_mul = {"MUL", accept_pair, run_mul, NULL};
 
-/* ---- RMS_NORM ---- */
+/* ---- RMS_NORM and NORM, which take over their weights as src[1] and biases as src[2] ---- */
 
 static bool accept_norm(struct swap *swap, const struct ggml_tensor *node, struct note *note)
 {
@@ -82,37 +87,79 @@ static bool accept_norm(struct swap *swap, const struct ggml_tensor *node, struc
     return has_float_rows(node) && has_float_rows(node->src[0]);
 }
 
+static void run_rms_norm(const struct swap *swap, const struct ggml_tensor *node,
+                         const struct note *note, struct worker *worker)
+{
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
+        swap_kernels(swap)->rms_norm(row_of(node, &rows), row_of(node->src[0], &rows),
+                                     row_if_any(node->src[1], &rows), note->epsilon, node->ne[0]);
+}
+
 static void run_norm(const struct swap *swap, const struct ggml_tensor *node,
                      const struct note *note, struct worker *worker)
 {
-    const struct ggml_tensor *weights = node->src[1];
     for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
-        swap_kernels(swap)->rms_norm(row_of(node, &rows), row_of(node->src[0], &rows),
-                                     weights ? row_of(weights, &rows) : NULL, note->epsilon,
-                                     node->ne[0]);
+        swap_kernels(swap)->layer_norm(row_of(node, &rows), row_of(node->src[0], &rows),
+                                       row_if_any(node->src[1], &rows),
+                                       row_if_any(node->src[2], &rows), note->epsilon, node->ne[0]);
 }
 
-/* Takes over the MUL by its weights. That it works in place shows that nothing else reads the norm.
- */
-static bool absorb_weights(struct ggml_tensor *norm, const struct ggml_tensor *next)
+static bool absorb_weights(struct ggml_tensor *norm, const struct swap_op *next,
+                           struct ggml_tensor *operand)
 {
-    if (strcmp(ggml_op_name(next->op), swap_mul.name) != 0 || next->src[0] != norm ||
-        next->data != norm->data || next->src[1]->data == norm->data)
-        return false;
-    norm->src[1] = next->src[1];
+    if (next != &swap_mul || norm->src[1]) return false;
+    norm->src[1] = operand;
     return true;
 }
 
-const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_norm, absorb_weights};
+static bool absorb_weights_then_biases(struct ggml_tensor *norm, const struct swap_op *next,
+                                       struct ggml_tensor *operand)
+{
+    if (norm->src[2]) return false;
+    if (next != &swap_add) return absorb_weights(norm, next, operand);
+    norm->src[2] = operand;
+    return true;
+}
 
-/* ---- GLU: from two tensors, or from the two halves of one ---- */
+const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_rms_norm, absorb_weights};
+const struct swap_op swap_norm = {"NORM", accept_norm, run_norm, absorb_weights_then_biases};
+
+/* ---- UNARY, and GLU: from two tensors, or from the two halves of one ---- */
+
+static bool accept_unary(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap;
+    switch (ggml_get_unary_op(node)) {
+    case GGML_UNARY_OP_SILU: note->activation = ACTIVATION_SILU; break;
+    case GGML_UNARY_OP_GELU_QUICK: note->activation = ACTIVATION_GELU_QUICK; break;
+    case GGML_UNARY_OP_GELU: note->activation = ACTIVATION_GELU_TANH; break;
+    case GGML_UNARY_OP_GELU_ERF: note->activation = ACTIVATION_GELU_ERF; break;
+    default: return false;
+    }
+    return has_float_rows(node) && has_float_rows(node->src[0]);
+}
+
+static void run_unary(const struct swap *swap, const struct ggml_tensor *node,
+                      const struct note *note, struct worker *worker)
+{
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
+        swap_kernels(swap)->activate(note->activation, row_of(node, &rows),
+                                     row_of(node->src[0], &rows), NULL, node->ne[0]);
+}
 
 static bool accept_glu(struct swap *swap, const struct ggml_tensor *node, struct note *note)
 {
     (void)swap;
+    switch (ggml_get_glu_op(node)) {
+    case GGML_GLU_OP_SWIGLU: note->activation = ACTIVATION_SILU; break;
+    case GGML_GLU_OP_GEGLU_QUICK: note->activation = ACTIVATION_GELU_QUICK; break;
+    case GGML_GLU_OP_GEGLU: note->activation = ACTIVATION_GELU_TANH; break;
+    case GGML_GLU_OP_GEGLU_ERF: note->activation = ACTIVATION_GELU_ERF; break;
+    default: return false;
+    }
     note->gate_last = node->op_params[1];
-    return ggml_get_glu_op(node) == GGML_GLU_OP_SWIGLU && has_float_rows(node) &&
-           has_float_rows(node->src[0]) && (!node->src[1] || has_float_rows(node->src[1]));
+    return has_float_rows(node) && has_float_rows(node->src[0]) &&
+           (!node->src[1] || has_float_rows(node->src[1]));
 }
 
 static void run_glu(const struct swap *swap, const struct ggml_tensor *node,
@@ -127,10 +174,11 @@ static void run_glu(const struct swap *swap, const struct ggml_tensor *node,
             gate += n;
         else
             up += n;
-        swap_kernels(swap)->swiglu(row_of(node, &rows), gate, up, n);
+        swap_kernels(swap)->activate(note->activation, row_of(node, &rows), gate, up, n);
     }
 }
 
+const struct swap_op swap_unary = {"UNARY", accept_unary, run_unary, NULL};
 const struct swap_op swap_glu = {"GLU", accept_glu, run_glu, NULL};
 
 /* ---- SET_ROWS: new keys and values into an F16 cache ---- */
@@ -154,3 +202,23 @@ static void run_set_rows(const struct swap *swap, const struct ggml_tensor *node
 }
 
 const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows, NULL};
+
+/* ---- CPY: an encoder has no cache, and casts its keys, values and mask to F16 ---- */
+
+static bool accept_cast(struct swap *swap, const struct ggml_tensor *node, struct note *note)
+{
+    (void)swap, (void)note;
+    return node->type == GGML_TYPE_F16 && node->nb[0] == sizeof(uint16_t) &&
+           has_float_rows(node->src[0]) && ggml_are_same_shape(node, node->src[0]);
+}
+
+static void run_cast(const struct swap *swap, const struct ggml_tensor *node,
+                     const struct note *note, struct worker *worker)
+{
+    (void)note;
+    for (struct rows rows = share_rows(node, worker); rows.at < rows.end; next_row(&rows))
+        swap_kernels(swap)->to_half((uint16_t *)row_of(node, &rows), row_of(node->src[0], &rows),
+                                    node->ne[0]);
+}
+
+const struct swap_op swap_cast = {"CPY", accept_cast, run_cast, NULL};

@@ -24,6 +24,18 @@ static inline uint64_t mask_bits(const uint32_t *mask)
     return mask ? (uint64_t)mask[1] << 32 | mask[0] : UINT64_MAX;
 }
 
+/* Each is x times a curve that rises from 0 to 1. */
+enum activation {
+    ACTIVATION_SILU,       /* sigmoid(x) */
+    ACTIVATION_GELU_QUICK, /* sigmoid(GELU_QUICK_SLOPE * x) */
+    ACTIVATION_GELU_TANH,  /* sigmoid(GELU_SLOPE * (x + GELU_CUBIC * x^3)) */
+    ACTIVATION_GELU_ERF,   /* the normal distribution's, which the two above come close to */
+};
+
+#define GELU_QUICK_SLOPE 1.702F
+#define GELU_SLOPE 1.59576912F /* 2 * sqrt(2 / pi) */
+#define GELU_CUBIC 0.044715F
+
 struct kernels {
     const char *name;
 
@@ -62,16 +74,22 @@ struct kernels {
     void (*mul)(float *out, const float *a, const float *b, size_t n);
     /* out += x * scale */
     void (*add_scaled)(float *out, const float *x, float scale, size_t n);
-    /* gate * sigmoid(gate) * up */
-    void (*swiglu)(float *out, const float *gate, const float *up, size_t n);
+    /* The activation of x, times `up` unless that is NULL */
+    void (*activate)(enum activation activation, float *out, const float *x, const float *up,
+                     size_t n);
     /* x / sqrt(mean(x^2) + epsilon), times `weights` unless that is NULL */
     void (*rms_norm)(float *out, const float *x, const float *weights, float epsilon, size_t n);
+    /* (x - mean) / sqrt(variance + epsilon), times `weights`, plus `biases`; either may be NULL */
+    void (*layer_norm)(float *out, const float *x, const float *weights, const float *biases,
+                       float epsilon, size_t n);
     /* Turns pairs of x: out[i] = x[i] * cosines[i] + x[partner of i] * sines[i]. The partner is the
      * neighbour (i ^ 1), or with `halves` the same place in the other half. n is even. */
     void (*rotate)(float *out, const float *x, const float *cosines, const float *sines,
                    bool halves, size_t n);
     /* Rounds to half floats, ties to even. */
     void (*to_half)(uint16_t *out, const float *x, size_t n);
+    /* Widens the first n values of a stored row, which are whole blocks. */
+    void (*to_float)(const struct row_format *format, const void *row, float *out, size_t n);
 };
 
 /* The tiers that this CPU runs, from index 0 (scalar) up; NULL past the last. */

@@ -48,6 +48,8 @@ static void fill(struct rng *rng, tensor *leaf)
     for (int64_t i = 0; i < n; i++) {
         values[i] = rng_float(rng, strcmp(leaf->name, "positive") ? -1 : 0.25F, 1);
         if (!strcmp(leaf->name, "mask")) values[i] = values[i] < 0 ? -INFINITY : 0;
+        if (!strcmp(leaf->name, "blocks"))
+            values[i] = i / leaf->ne[0] / 11 == i % leaf->ne[0] / 11 ? 0 : -INFINITY;
     }
     ggml_quantize_chunk(leaf->type, values, leaf->data, 0, ggml_nrows(leaf), leaf->ne[0], NULL);
     free(values);
@@ -246,6 +248,81 @@ TEST(the_small_ops)
     compare(build_rows, 8, 1e-6F, 0);
 }
 
+static tensor *vector(struct ggml_context *context)
+{
+    return floats(context, 42, 1, 1);
+}
+
+/* A norm takes over one MUL and then one ADD, in that order alone, and only if nothing else reads
+ * what is between them. */
+static tensor *build_norm_chain(struct ggml_context *context, int variant)
+{
+    static const char *const chains[] = {"", "*", "+", "*+", "+*", "**+", "*++", "*2+", "2*+"};
+    tensor *x = floats(context, 42, 6, 3), *read_again = NULL;
+    x = variant % 2 ? ggml_rms_norm(context, x, 0.1F) : ggml_norm(context, x, 0.1F);
+    for (const char *step = chains[variant / 2]; *step; step++) {
+        if (*step == '2')
+            read_again = x;
+        else
+            x = (*step == '*' ? ggml_mul : ggml_add)(context, x, vector(context));
+    }
+    return read_again ? ggml_mul(context, x, read_again) : x;
+}
+
+TEST(norms_with_their_weights_and_biases)
+{
+    compare(build_norm_chain, 18, 1e-6F, 0);
+}
+
+static tensor *build_activation(struct ggml_context *context, int variant)
+{
+    static tensor *(*const kinds[])(struct ggml_context *, tensor *) = {
+        ggml_silu, ggml_gelu_erf,   ggml_geglu_erf, ggml_geglu_erf_swapped,
+        ggml_gelu, ggml_gelu_quick, ggml_geglu,     ggml_geglu_quick};
+    tensor *x = floats(context, 42, 6, 3);
+    for (int i = 0; i < 2; i++) x = ggml_add(context, x, x); /* to where the kinds differ */
+    return kinds[variant](context, x);
+}
+
+/* llama.cpp looks the last four up in tables of half floats. */
+TEST(activations_with_and_without_a_gate)
+{
+    compare(build_activation, 4, 1e-6F, 0);
+    compare(build_activation, 8, 1e-3F, 0);
+}
+
+/* Inputs of an encoder's pass, 11 tokens long, that see only themselves; or one without a mask. */
+static tensor *build_encoder_attention(struct ggml_context *context, int variant)
+{
+    int size = variant % 2 ? 32 : 64, n_tokens = 75;
+    tensor *qkv[3], *mask = NULL;
+    for (int i = 0; i < 3; i++) {
+        qkv[i] = ggml_permute(context, floats(context, size, 3, n_tokens), 0, 2, 1, 3);
+        if (i > 0) qkv[i] = ggml_cast(context, qkv[i], GGML_TYPE_F16);
+    }
+    if (variant >= 2) {
+        mask = ggml_set_name(floats(context, n_tokens, n_tokens, 1), "blocks");
+        mask = ggml_cast(context, mask, GGML_TYPE_F16);
+    }
+    return ggml_flash_attn_ext(context, qkv[0], qkv[1], qkv[2], mask, 0.5F, 0, 0);
+}
+
+TEST(attention_without_a_cache)
+{
+    compare(build_encoder_attention, 4, 0.01F, 0);
+}
+
+static tensor *build_convolution(struct ggml_context *context, int variant)
+{
+    tensor *patches = input(context, GGML_TYPE_F16, 48, 30, 1);
+    return ggml_mul_mat(context, patches, input(context, GGML_TYPE_F16, 48, 1 + 20 * variant, 2));
+}
+
+TEST(a_convolution_multiplies_half_floats)
+{
+    compare(build_convolution, 2, 1e-6F, 0);
+}
+
 static tensor *build_unsupported(struct ggml_context *context, int variant)
 {
     int sections[] = {4, 6, 6, 0};
@@ -254,7 +331,7 @@ static tensor *build_unsupported(struct ggml_context *context, int variant)
     case 3:
         return ggml_mul_mat(context, input(context, GGML_TYPE_MXFP4, 256, 5, 1),
                             floats(context, 256, 1, 1));
-    case 1: return ggml_geglu(context, floats(context, 42, 6, 1));
+    case 1: return ggml_reglu(context, floats(context, 42, 6, 1));
     case 2: return ggml_mul(context, floats(context, 42, 6, 1), floats(context, 1, 6, 1));
     default:
         return ggml_rope_multi(context, floats(context, 32, 2, 3),
@@ -313,6 +390,10 @@ int main(void)
         cmocka_unit_test(attention_with_each_cache_type),
         cmocka_unit_test(rope_with_divisors_yarn_and_a_part_of_the_head),
         cmocka_unit_test(the_small_ops),
+        cmocka_unit_test(norms_with_their_weights_and_biases),
+        cmocka_unit_test(activations_with_and_without_a_gate),
+        cmocka_unit_test(attention_without_a_cache),
+        cmocka_unit_test(a_convolution_multiplies_half_floats),
         cmocka_unit_test(options_that_we_lack_stay_with_llama_cpp),
         cmocka_unit_test(a_node_without_memory_stays_right),
         cmocka_unit_test(kernels_are_chosen_by_name),

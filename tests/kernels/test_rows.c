@@ -42,23 +42,31 @@ static void apply(const struct kernels *kernels, int op, const struct rows *in, 
     case 0: kernels->add(out, out, in->b + 1, n); break;
     case 1: kernels->mul(out, out, in->b + 1, n); break;
     case 2: kernels->add_scaled(out, in->b + 1, 0.3F, n); break;
-    case 3: kernels->swiglu(out, out, in->b + 1, n); break;
+    case 3: kernels->activate(ACTIVATION_SILU, out, out, in->b + 1, n); break;
     case 4: kernels->rms_norm(out, out, NULL, 1e-5F, n); break;
     case 5: kernels->rms_norm(out, out, in->b + 1, 0.5F, n); break;
-    default: kernels->rotate(out, out, in->b + 1, in->c + 1, op == 7, n / 2 * 2);
+    case 6: kernels->layer_norm(out, out, NULL, NULL, 0.5F, n); break;
+    case 7: kernels->layer_norm(out, out, in->b + 1, in->c + 1, 0.1F, n); break;
+    case 8: kernels->activate(ACTIVATION_GELU_QUICK, out, out, NULL, n); break;
+    case 9: kernels->activate(ACTIVATION_GELU_TANH, out, out, in->b + 1, n); break;
+    case 10: kernels->activate(ACTIVATION_GELU_ERF, out, out, NULL, n); break;
+    default: kernels->rotate(out, out, in->b + 1, in->c + 1, op == 12, n / 2 * 2);
     }
 }
 
 TEST(row_kernels_agree_with_scalar)
 {
-    static const char *const names[] = {"add",      "mul",      "add_scaled", "swiglu",
-                                        "rms_norm", "weighted", "rotate",     "rotate halves"};
+    static const char *const names[] = {"add",          "mul",      "add_scaled", "swiglu",
+                                        "rms_norm",     "weighted", "layer_norm", "with biases",
+                                        "quick GELU",   "GEGLU",    "exact GELU", "rotate",
+                                        "rotate halves"};
     static struct rows in;
     static float expected[LONGEST + 2], got[LONGEST + 2];
     struct rng rng = rng_start(1);
     for (size_t n = 1; n <= LONGEST; n = next_length(n)) {
         for (int op = 0; op < (int)COUNT_OF(names); op++) {
-            fill(&rng, in.a, op == 3 && n % 2 ? 200 : 4);
+            bool activates = op == 3 || (op >= 8 && op <= 10);
+            fill(&rng, in.a, activates && n % 2 ? 200 : 4);
             fill(&rng, in.b, 1);
             fill(&rng, in.c, 1);
             apply(kernels_tier(0), op, &in, expected, n);
@@ -67,6 +75,17 @@ TEST(row_kernels_agree_with_scalar)
                 for (size_t i = 0; i <= n; i++) check_close(names[op], n, got[i + 1], expected[i]);
             }
         }
+    }
+}
+
+/* The mean of the squares less the square of the mean would leave nothing of this variance. */
+TEST(layer_norm_keeps_a_small_variance_about_a_large_mean)
+{
+    float x[38], out[COUNT_OF(x)];
+    for (size_t i = 0; i < COUNT_OF(x); i++) x[i] = i % 2 ? 8192.5F : 8191.5F;
+    for (size_t tier = 0; kernels_tier(tier); tier++) {
+        kernels_tier(tier)->layer_norm(out, x, NULL, NULL, 1e-12F, COUNT_OF(x));
+        for (size_t i = 0; i < COUNT_OF(x); i++) check_close("norm", i, out[i], i % 2 ? 1 : -1);
     }
 }
 
@@ -184,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(row_kernels_agree_with_scalar),
+        cmocka_unit_test(layer_norm_keeps_a_small_variance_about_a_large_mean),
         cmocka_unit_test(half_floats_convert_as_in_ggml),
         cmocka_unit_test(logit_kernels_skip_what_is_masked),
         cmocka_unit_test(a_mask_acts_as_minus_infinity_in_the_row),

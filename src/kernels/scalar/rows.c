@@ -17,9 +17,20 @@ static void add_scaled(float *out, const float *x, float scale, size_t n)
     for (size_t i = 0; i < n; i++) out[i] += x[i] * scale;
 }
 
-static void swiglu(float *out, const float *gate, const float *up, size_t n)
+static float activation_of(enum activation activation, float x)
 {
-    for (size_t i = 0; i < n; i++) out[i] = gate[i] / (1 + expf(-gate[i])) * up[i];
+    switch (activation) {
+    case ACTIVATION_SILU: return x / (1 + expf(-x));
+    case ACTIVATION_GELU_QUICK: return x / (1 + expf(-GELU_QUICK_SLOPE * x));
+    case ACTIVATION_GELU_TANH: return x / (1 + expf(-GELU_SLOPE * (x + GELU_CUBIC * x * x * x)));
+    default: return x * erfcf(-x * (float)M_SQRT1_2) / 2;
+    }
+}
+
+static void activate(enum activation activation, float *out, const float *x, const float *up,
+                     size_t n)
+{
+    for (size_t i = 0; i < n; i++) out[i] = activation_of(activation, x[i]) * (up ? up[i] : 1);
 }
 
 static void rms_norm(float *out, const float *x, const float *weights, float epsilon, size_t n)
@@ -28,6 +39,18 @@ static void rms_norm(float *out, const float *x, const float *weights, float eps
     for (size_t i = 0; i < n; i++) squares += x[i] * x[i];
     float scale = 1 / sqrtf((float)(squares / (double)n) + epsilon);
     for (size_t i = 0; i < n; i++) out[i] = x[i] * scale * (weights ? weights[i] : 1);
+}
+
+static void layer_norm(float *out, const float *x, const float *weights, const float *biases,
+                       float epsilon, size_t n)
+{
+    double sum = 0, squares = 0;
+    for (size_t i = 0; i < n; i++) sum += x[i];
+    float mean = (float)(sum / (double)n);
+    for (size_t i = 0; i < n; i++) squares += (x[i] - mean) * (x[i] - mean);
+    float scale = 1 / sqrtf((float)(squares / (double)n) + epsilon);
+    for (size_t i = 0; i < n; i++)
+        out[i] = (x[i] - mean) * scale * (weights ? weights[i] : 1) + (biases ? biases[i] : 0);
 }
 
 static void rotate(float *out, const float *x, const float *cosines, const float *sines,
@@ -51,8 +74,10 @@ void scalar_fill_rows(struct kernels *kernels)
     kernels->add = add;
     kernels->mul = mul;
     kernels->add_scaled = add_scaled;
-    kernels->swiglu = swiglu;
+    kernels->activate = activate;
     kernels->rms_norm = rms_norm;
+    kernels->layer_norm = layer_norm;
     kernels->rotate = rotate;
     kernels->to_half = to_half;
+    kernels->to_float = scalar_to_float;
 }
