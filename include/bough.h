@@ -1088,6 +1088,34 @@ typedef struct bough_image_info {
 
 bough_status bough_image_get_info(const bough_image *image, bough_image_info *info, size_t size);
 
+/* ---- Conversations with pictures, and further turns -------------------------------------- */
+
+/* A stream that goes before the text of a message, such as a bough_image_info's. */
+typedef struct bough_attachment {
+    size_t message; /* its index */
+    const bough_segment *segments;
+    size_t n_segments;
+} bough_attachment;
+
+typedef struct bough_chat_options {
+    size_t size;
+    const bough_attachment *attachments; /* in the order of their messages */
+    size_t n_attachments;
+    /* The messages follow a reply that a branch holds already, and the first is the user's. The
+     * stream then starts with all that closes that reply, so rewind past its end token, if any. */
+    bool continues;
+} bough_chat_options;
+
+void bough_chat_options_init(bough_chat_options *options, size_t size);
+
+/* bough_tokenize_chat() as a stream for bough_branch_place(): a run of tokens, and then for each
+ * attachment its segments and another run. A run may be empty. So questions about one picture
+ * differ in their last segment alone. `options` may be NULL. One bough_free() frees `*segments` and
+ * the runs; what the attachments point to is not copied. */
+bough_status bough_chat_lay_out(const bough_model *model, const bough_message *messages,
+                                size_t n_messages, const bough_chat_options *options,
+                                bough_segment **segments, size_t *n_segments);
+
 /* ---- Embedding and reranking ------------------------------------------------------------- */
 
 /* ---- Speculative decoding ---------------------------------------------------------------- */
