@@ -151,6 +151,15 @@ bough_status bough_model_load(const char *path, const bough_model_options *optio
 /* Gives up the caller's hold on the model. It lives on until its last tree is freed. */
 void bough_model_free(bough_model *model);
 
+/* How the tokens of an input become one result. */
+typedef enum bough_pooling {
+    BOUGH_POOL_NONE,
+    BOUGH_POOL_MEAN,
+    BOUGH_POOL_FIRST, /* the vector of [CLS] */
+    BOUGH_POOL_LAST,
+    BOUGH_POOL_RANK /* a cross-encoder's head makes a score */
+} bough_pooling;
+
 typedef struct bough_model_info {
     const char *architecture; /* "llama"; lives as long as the model */
     int32_t n_vocab;
@@ -158,8 +167,10 @@ typedef struct bough_model_info {
     int32_t n_layers;
     uint64_t n_parameters;
     bool has_chat_template;
-    int32_t input_width; /* of an embedding row, which can differ from the hidden width */
-    int32_t n_sections;  /* positions that a row has: 1, or 4 with M-RoPE */
+    int32_t input_width;   /* of an embedding row, which can differ from the hidden width */
+    int32_t n_sections;    /* positions that a row has: 1, or 4 with M-RoPE */
+    bool generates;        /* it is a causal decoder, as a tree needs */
+    bough_pooling pooling; /* what its file names: a model for embedding or reranking has one */
 } bough_model_info;
 
 bough_status bough_model_get_info(const bough_model *model, bough_model_info *info, size_t size);
@@ -1117,6 +1128,113 @@ bough_status bough_chat_lay_out(const bough_model *model, const bough_message *m
                                 bough_segment **segments, size_t *n_segments);
 
 /* ---- Embedding and reranking ------------------------------------------------------------- */
+
+/* An encoder turns texts into vectors or, with a cross-encoder, scores documents against a query.
+ * It packs many inputs into each pass. Use it from one thread at a time. */
+typedef struct bough_encoder bough_encoder;
+
+/* In each count, 0 asks for the default. */
+typedef struct bough_encoder_options {
+    size_t size;
+    /* BOUGH_POOL_NONE, the default, takes the model's, and refuses a model that names none. */
+    bough_pooling pooling;
+    /* The most tokens in one input. Default: the model's context, but at most 8,192. */
+    int32_t n_context;
+    /* Inputs are packed into passes of up to this many tokens: 512. The engine's micro-batch is
+     * raised to n_context where an input has to be seen whole, and a longer input goes alone. */
+    int32_t n_microbatch;
+    int32_t n_sequences; /* inputs in one pass, at most BOUGH_MAX_SEQUENCES: 64 */
+    int32_t n_threads;   /* this and the rest are as in bough_tree_options */
+    const char *kernels;
+    bool (*should_abort)(void *user);
+    void *abort_user;
+} bough_encoder_options;
+
+void bough_encoder_options_init(bough_encoder_options *options, size_t size);
+
+/* `options` may be NULL. The encoder keeps the model alive. */
+bough_status bough_encoder_create(bough_model *model, const bough_encoder_options *options,
+                                  bough_encoder **encoder);
+void bough_encoder_free(bough_encoder *encoder);
+
+typedef struct bough_encoder_info {
+    bough_pooling pooling; /* BOUGH_POOL_RANK reranks, and the others embed */
+    int32_t width;         /* of a vector; 1 for a reranker */
+    int32_t n_context;
+    int32_t n_microbatch; /* the most tokens that one pass can take */
+    int32_t n_sequences;
+    int32_t n_threads;
+    const char *kernels; /* the tier in use, or "off"; a static string */
+} bough_encoder_info;
+
+bough_status bough_encoder_get_info(const bough_encoder *encoder, bough_encoder_info *info,
+                                    size_t size);
+
+/* A text or a list of tokens. A text always stays text: "[SEP]" in it is no special token. */
+typedef struct bough_input {
+    const char *text;          /* NULL for tokens */
+    const bough_token *tokens; /* NULL for a text */
+    size_t n;                  /* bytes or tokens */
+} bough_input;
+
+enum {
+    /* Cut what is longer than the context, which is otherwise BOUGH_ECONTEXT with its index and
+     * both sizes. The closing special token is kept. Of a pair, the longer side is cut first. */
+    BOUGH_ENCODE_TRUNCATE = 1,
+    BOUGH_ENCODE_UNSCALED = 2 /* leave the vectors at the length that the model gives them */
+};
+
+typedef struct bough_usage {
+    size_t n_tokens;    /* that the model read, special ones included */
+    size_t n_truncated; /* inputs that were cut */
+} bough_usage;
+
+/* In the calls below, every input is checked before the first pass, and results are in the order of
+ * the inputs. They are undefined after a failure. `usage` may be NULL; `size` is its size. */
+
+/* Fills `vectors`, [n_inputs, width], with unit vectors. A text gets the model's special tokens
+ * around it, and a list of tokens is read as it is. An input of no tokens gives zeros. */
+bough_status bough_encoder_embed(bough_encoder *encoder, const bough_input *inputs, size_t n_inputs,
+                                 unsigned flags, float *vectors, bough_usage *usage, size_t size);
+
+/* The tokens that bough_encoder_embed() would read for a text, however many; for bough_free(). */
+bough_status bough_encoder_tokenize(const bough_encoder *encoder, const char *text, size_t n_bytes,
+                                    bough_token **tokens, size_t *n_tokens);
+
+/* scores[i] is the raw logit for the query with documents[i]; higher is better. The pair's special
+ * tokens are added to texts and to lists of tokens alike. */
+bough_status bough_encoder_rerank(bough_encoder *encoder, const bough_input *query,
+                                  const bough_input *documents, size_t n_documents, unsigned flags,
+                                  float *scores, bough_usage *usage, size_t size);
+
+/* A judge reranks with a generative model, in a tree of its own. The instructions and the query are
+ * read once, and each document is a fork of them. Use it from one thread at a time. */
+typedef struct bough_judge bough_judge;
+
+typedef struct bough_judge_options {
+    size_t size;
+    /* The prompt is `instructions`, the query, the document and `question`, as one user message if
+     * the model has a chat template. NULL takes ours. All four strings are copied. */
+    const char *instructions;
+    const char *question;
+    const char *yes; /* "Yes" and "No". Their first tokens have to differ */
+    const char *no;
+    /* NULL, or the tree's sizes. Its cells bound one prompt, and not the number of documents. */
+    const bough_tree_options *tree_options;
+} bough_judge_options;
+
+void bough_judge_options_init(bough_judge_options *options, size_t size);
+
+/* `options` may be NULL. The judge keeps the model alive. */
+bough_status bough_judge_create(bough_model *model, const bough_judge_options *options,
+                                bough_judge **judge);
+void bough_judge_free(bough_judge *judge);
+
+/* As bough_encoder_rerank(), where a score is the logit of yes less that of no. The query is a
+ * text, and only documents are truncated. */
+bough_status bough_judge_rerank(bough_judge *judge, const bough_input *query,
+                                const bough_input *documents, size_t n_documents, unsigned flags,
+                                float *scores, bough_usage *usage, size_t size);
 
 /* ---- Speculative decoding ---------------------------------------------------------------- */
 

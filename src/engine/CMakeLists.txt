@@ -10,6 +10,7 @@ target_sources(bough PRIVATE
   fingerprint.c
   gguf_writer.c
   kept.c
+  placement.c
   quant.c
   runtime.c
 

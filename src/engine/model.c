@@ -136,6 +136,23 @@ static int32_t read_count(const bough_model *model, const char *name)
     return (int32_t)strtol(value, NULL, 10);
 }
 
+static void read_purpose(bough_model *model)
+{
+    char key[128], causal[8] = "";
+    snprintf(key, sizeof key, "%s.attention.causal", model->architecture);
+    llama_model_meta_val_str(model->llama, key, causal, sizeof causal);
+    model->causal = strcmp(causal, "false") != 0 && !llama_model_has_encoder(model->llama) &&
+                    !llama_model_is_diffusion(model->llama);
+
+    switch (read_count(model, "pooling_type")) {
+    case LLAMA_POOLING_TYPE_MEAN: model->pooling = BOUGH_POOL_MEAN; break;
+    case LLAMA_POOLING_TYPE_CLS: model->pooling = BOUGH_POOL_FIRST; break;
+    case LLAMA_POOLING_TYPE_LAST: model->pooling = BOUGH_POOL_LAST; break;
+    case LLAMA_POOLING_TYPE_RANK: model->pooling = BOUGH_POOL_RANK; break;
+    default: model->pooling = BOUGH_POOL_NONE;
+    }
+}
+
 bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model **model)
 {
     bough_model *made = mem_alloc(1, sizeof *made);
@@ -156,6 +173,7 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
     made->input_width = llama_model_n_embd_inp(llama);
     enum llama_rope_type rope = llama_model_rope_type(llama);
     made->n_sections = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE ? 4 : 1;
+    read_purpose(made);
 
     bough_status status = vocab_read(made);
     if (status != BOUGH_OK) {
@@ -196,6 +214,8 @@ bough_status bough_model_get_info(const bough_model *model, bough_model_info *in
         .has_chat_template = llama_model_chat_template(model->llama, NULL) != NULL,
         .input_width = model->input_width,
         .n_sections = model->n_sections,
+        .generates = model->causal,
+        .pooling = model->pooling,
     };
     sized_write(info, size, &ours, sizeof ours);
     return BOUGH_OK;

@@ -29,6 +29,8 @@ struct bough_model {
     bool vocab_only;
     int32_t n_context;
     int32_t input_width, n_sections; /* of an embedding row; not known with vocab_only */
+    bool causal;
+    bough_pooling pooling;
     struct token_table tokens;
     struct vocab *vocab;                  /* NULL for a model without a tokeniser */
     _Atomic(bough_vocab *) grammar_vocab; /* NULL until bough_model_vocab() makes it */
