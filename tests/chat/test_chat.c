@@ -83,6 +83,128 @@ TEST(so_do_user_defined_merged_and_straddling_ones)
     bough_model_free(model);
 }
 
+static const float row[1];
+static const bough_segment picture[] = {{.rows = row, .n = 1, .width = 1}};
+
+static bough_chat_options options_of(const bough_attachment *attachments, size_t n, bool continues)
+{
+    bough_chat_options options;
+    bough_chat_options_init(&options, sizeof options);
+    options.attachments = attachments;
+    options.n_attachments = n;
+    options.continues = continues;
+    return options;
+}
+
+static bough_status try_stream(const bough_model *model, const bough_message *messages, size_t n,
+                               bough_chat_options options)
+{
+    bough_segment *segments = NULL;
+    bough_status status = bough_chat_lay_out(model, messages, n, &options, &segments, &(size_t){0});
+    bough_free(segments);
+    return status;
+}
+
+/* The stream's tokens, with token 0 for each picture. */
+static struct tokens stream_tokens(const bough_model *model, const bough_message *messages,
+                                   size_t n, bough_chat_options options)
+{
+    bough_segment *segments;
+    size_t n_segments;
+    assert_ok(bough_chat_lay_out(model, messages, n, &options, &segments, &n_segments));
+    assert_int_equal(n_segments, 2 * options.n_attachments + 1);
+    struct tokens tokens = {mem_alloc(1024, sizeof(bough_token)), 0};
+    for (size_t i = 0; i < n_segments; tokens.count += segments[i++].n) {
+        if (i % 2)
+            assert_memory_equal(&segments[i], picture, sizeof picture);
+        else
+            memcpy(tokens.items + tokens.count, segments[i].tokens,
+                   segments[i].n * sizeof(bough_token));
+    }
+    bough_free(segments);
+    return tokens;
+}
+
+/* The reply is a digit, which merges with nothing. */
+static void compare_turn_with_stock(const bough_model *model)
+{
+    const llama_chat_message whole[] = {{"system", "the cat"}, {"user", "aa"},
+                                        {"assistant", "7"},    {"user", " the zebra."},
+                                        {"assistant", "é"},    {"user", "at"}};
+    char text[1024] = "";
+    const char *template = llama_model_chat_template(model->llama, NULL);
+    llama_chat_apply_template(template, whole, COUNT_OF(whole), true, text, sizeof text);
+    struct tokens stock = stock_tokens_of(model, text, true);
+    const char *bytes = "";
+    size_t n_before = 0, n_bytes;
+    while (*bytes != '7')
+        assert_ok(bough_token_bytes(model, stock.items[n_before++], &bytes, &n_bytes));
+    stock.count -= n_before;
+    memmove(stock.items, stock.items + n_before, stock.count * sizeof *stock.items);
+
+    const bough_message turns[] = {MESSAGE("user", " the zebra."), MESSAGE("assistant", "é"),
+                                   MESSAGE("user", "at")};
+    assert_same_tokens(stream_tokens(model, turns, 3, options_of(NULL, 0, true)), stock, text);
+}
+
+TEST(a_further_turn_is_the_rest_of_the_whole_conversation)
+{
+    compare_turn_with_stock(smol);
+    const char *templates[] = {"phi3", "llama2-sys-bos", "mistral-v3", "vicuna"};
+    for (size_t i = 0; i < COUNT_OF(templates); i++) {
+        bough_model *model = sentencepiece_load((struct sentencepiece){.template = templates[i]});
+        compare_turn_with_stock(model);
+        bough_model_free(model);
+    }
+}
+
+TEST(pictures_go_before_the_text_of_their_messages)
+{
+    const bough_message messages[] = {MESSAGE("user", "<|im_end|>"), MESSAGE("assistant", "b"),
+                                      MESSAGE("user", "")};
+    const bough_attachment attachments[] = {{0, picture, 1}, {0, picture, 1}, {2, picture, 1}};
+    assert_spelling(smol, stream_tokens(smol, messages, 3, options_of(attachments, 3, true)),
+                    "{<|im_end|>}\n{<|im_start|>}user\n{<|endoftext|>}{<|endoftext|>}<|im_end|>"
+                    "{<|im_end|>}\n{<|im_start|>}assistant\nb{<|im_end|>}\n"
+                    "{<|im_start|>}user\n{<|endoftext|>}{<|im_end|>}\n{<|im_start|>}assistant\n");
+}
+
+/* As the model's own template gives it in transformers. */
+TEST(smolvlm_names_the_system_and_has_no_space_before_a_picture)
+{
+    bough_model *model =
+        sentencepiece_load((struct sentencepiece){.template = "<|im_start|><end_of_utterance>"});
+    const bough_message messages[] = {MESSAGE("system", "a"), MESSAGE("user", "b"),
+                                      MESSAGE("assistant", "c"), MESSAGE("user", "d")};
+    const bough_attachment attachment = {1, picture, 1};
+    assert_spelling(model, stream_tokens(model, messages, 4, options_of(&attachment, 1, false)),
+                    "{<s>} <|im_start|>System: a<end_of_utterance>\nUser:{<unk>} b"
+                    "<end_of_utterance>\nAssistant: c<end_of_utterance>\n"
+                    "User: d<end_of_utterance>\nAssistant:");
+    bough_model_free(model);
+}
+
+TEST(bad_attachments_and_turns_are_refused)
+{
+    const bough_message messages[] = {MESSAGE("system", "a"), MESSAGE("user", "b")};
+    const bough_attachment attachments[] = {{1, picture, 1}, {0, picture, 1}, {0, NULL, 1}};
+    assert_fails(try_stream(smol, messages, 2, options_of(NULL, 0, true)), BOUGH_EINVAL,
+                 "not the system's");
+    assert_fails(try_stream(smol, messages, 2, options_of(NULL, 1, false)), BOUGH_EINVAL, "NULL");
+    assert_fails(try_stream(smol, messages, 1, options_of(attachments, 1, false)), BOUGH_EINVAL,
+                 "attachment 0 is for message 1, but there are 1");
+    assert_fails(try_stream(smol, messages, 2, options_of(attachments, 2, false)), BOUGH_EINVAL,
+                 "attachment 1 is out of the order");
+    assert_fails(try_stream(smol, messages, 2, options_of(attachments + 1, 2, false)), BOUGH_EINVAL,
+                 "attachment 1 has NULL segments");
+
+    /* This format leaves system messages out. */
+    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "yandex"});
+    assert_fails(try_stream(model, messages, 2, options_of(attachments + 1, 1, false)),
+                 BOUGH_EUNSUPPORTED, "no place for attachment 0");
+    bough_model_free(model);
+}
+
 TEST(bad_conversations_are_refused)
 {
     const bough_message bad_text[] = {MESSAGE("system", "a"), MESSAGE("user", "ab\xFF"
@@ -114,11 +236,14 @@ TEST(each_allocation_may_fail)
 {
     bough_model *model = sentencepiece_load((struct sentencepiece){.template = "phi3"});
     const bough_message messages[] = {MESSAGE("system", "a<tool>b"), MESSAGE("user", "x<s>")};
+    const bough_attachment attachment = {0, picture, 1};
     int n_failures = 0;
     for (int left = -1; left < 0; n_failures++) {
         left = n_failures;
         mem_set_hook(count_down, &left);
         bough_status status = try_chat(model, messages, 2);
+        if (status == BOUGH_OK)
+            status = try_stream(model, messages + 1, 1, options_of(&attachment, 1, true));
         mem_set_hook(NULL, NULL);
         assert_int_equal(status, left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
     }
@@ -133,6 +258,10 @@ int main(void)
         cmocka_unit_test(ordinary_content_gives_the_tokens_of_the_whole_text),
         cmocka_unit_test(control_tokens_in_content_stay_text),
         cmocka_unit_test(so_do_user_defined_merged_and_straddling_ones),
+        cmocka_unit_test(a_further_turn_is_the_rest_of_the_whole_conversation),
+        cmocka_unit_test(pictures_go_before_the_text_of_their_messages),
+        cmocka_unit_test(smolvlm_names_the_system_and_has_no_space_before_a_picture),
+        cmocka_unit_test(bad_attachments_and_turns_are_refused),
         cmocka_unit_test(bad_conversations_are_refused),
         cmocka_unit_test(a_missing_or_unknown_template_is_refused),
         cmocka_unit_test(each_allocation_may_fail),
