@@ -11,6 +11,9 @@ find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
 pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.40)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib>=1.2.11)
+pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng>=1.6.32)
+pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libjpeg)
+pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif>=0.6.22)
 if(BOUGH_TESTS)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka>=1.1.5)
 endif()
@@ -23,6 +26,16 @@ if(llama_FOUND)
       "${BOUGH_LLAMA_TAG} (ggml ${BOUGH_GGML_VERSION}) alone: its structs change between releases. "
       "Point CMAKE_PREFIX_PATH at that release, or run make with BOUGH_DEPS=conda.")
   endif()
+  # llama.cpp installs mtmd beside itself, with no package of its own.
+  find_library(mtmd_LIBRARY mtmd PATHS ${LLAMA_LIB_DIR} NO_DEFAULT_PATH)
+  if(NOT mtmd_LIBRARY)
+    message(FATAL_ERROR
+      "The llama.cpp in ${LLAMA_LIB_DIR} has no mtmd library, which bough needs for images. "
+      "Build it with LLAMA_BUILD_TOOLS=ON, or run make with BOUGH_DEPS=conda.")
+  endif()
+  add_library(mtmd UNKNOWN IMPORTED)
+  set_target_properties(mtmd PROPERTIES IMPORTED_LOCATION ${mtmd_LIBRARY}
+                                        INTERFACE_LINK_LIBRARIES llama)
 else()
   enable_language(CXX)
   include(FetchContent)
@@ -31,4 +44,7 @@ else()
     GIT_TAG ${BOUGH_LLAMA_TAG}
     GIT_SHALLOW ON)
   FetchContent_MakeAvailable(llama)
+  # mtmd is one of llama.cpp's tools. Taken alone, it brings none of the others or their libraries.
+  get_target_property(LLAMA_INSTALL_VERSION llama VERSION)
+  add_subdirectory(${llama_SOURCE_DIR}/tools/mtmd ${llama_BINARY_DIR}/tools/mtmd EXCLUDE_FROM_ALL)
 endif()

@@ -1041,10 +1041,12 @@ typedef struct bough_projector_options {
     size_t size;
     int32_t n_threads; /* these two are as in bough_tree_options */
     const char *kernels;
+    bool cpu_only; /* stay off a GPU */
     /* Bounds on the work for one picture; 0, the default, is the projector's own. One that cuts a
-     * picture into tiles, as SmolVLM's does, first scales it to `max_edge` pixels, rounded down to
-     * whole tiles; below two tiles it sees just one. One whose rows follow the picture's size, as
-     * Qwen-VL's do, makes at most `max_rows`. Neither applies to the other kind. */
+     * picture into tiles as SmolVLM's does first scales it to `max_edge` pixels, rounded down to
+     * whole tiles; below two tiles it sees just one. Other kinds ignore that, with a warning.
+     * One whose rows follow the picture's size, as Qwen-VL's do, scales it to fit `max_rows`. With
+     * any kind, a picture that still has more rows is refused before it is encoded. */
     int32_t max_edge;
     int32_t max_rows;
     /* Polled all through an encoding, on the calling thread; true fails it with BOUGH_EABORTED.
@@ -1064,12 +1066,16 @@ void bough_projector_free(bough_projector *projector);
 
 /* Past these, a picture is refused with BOUGH_ELIMIT before any of it is decoded. */
 #define BOUGH_MAX_IMAGE_BYTES ((size_t)64 << 20)
-#define BOUGH_MAX_IMAGE_PIXELS (1 << 26)
+#define BOUGH_MAX_IMAGE_PIXELS (1 << 27)
 #define BOUGH_MAX_IMAGE_EDGE 32768
+
+/* The most that `max_rows` can be, and the bound without it. */
+#define BOUGH_MAX_IMAGE_ROWS 65536
 
 /* Decodes a PNG or JPEG file to `*rgb`, [height, width, 3], which the caller frees with
  * bough_free(). The picture is turned as its EXIF orientation says, and what is transparent is laid
- * over white. A damaged or cut file, or one of another format, is BOUGH_EFORMAT. Needs no model. */
+ * over white. A damaged or cut file, or one of another format, is BOUGH_EFORMAT; a CMYK
+ * JPEG is BOUGH_EUNSUPPORTED. Needs no model. */
 bough_status bough_image_decode(const void *file, size_t n_bytes, uint8_t **rgb, int32_t *width,
                                 int32_t *height);
 

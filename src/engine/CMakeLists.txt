@@ -9,11 +9,13 @@ target_sources(bough PRIVATE
   cores.c
   fingerprint.c
   gguf_writer.c
+  header.c
   kept.c
   placement.c
   quant.c
   runtime.c
 
   swap.c swap_attention.c swap_check.c swap_matmul.c swap_output.c swap_rope.c swap_rows.c
+  image.c image_file.c image_jpeg.c image_png.c vision.c vision_file.c
 )
-target_link_libraries(bough PRIVATE llama)
+target_link_libraries(bough PRIVATE mtmd llama PkgConfig::png PkgConfig::jpeg PkgConfig::exif)

@@ -3,16 +3,15 @@
 #include "base/alloc.h"
 #include "base/sized.h"
 #include "engine/fingerprint.h"
+#include "engine/header.h"
 #include "engine/runtime.h"
 #include "engine/vocab.h"
 
-#include <errno.h>
 #include <gguf.h>
 #include <llama.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 void bough_model_options_init(bough_model_options *options, size_t size)
 {
@@ -20,63 +19,16 @@ void bough_model_options_init(bough_model_options *options, size_t size)
     sized_init(options, size, &defaults, sizeof defaults);
 }
 
-static bough_status cannot_read(const char *path)
-{
-    bough_status status = errno == ENOENT ? BOUGH_ENOTFOUND : BOUGH_EIO;
-    return FAIL(status, "cannot read %s: %s", path, strerror(errno));
-}
-
-/* Finds what can be told without parsing. The type comes first, since opening a FIFO blocks. */
-static bough_status check_file(const char *path, size_t *n_bytes)
-{
-    struct stat info;
-    if (stat(path, &info) != 0) return cannot_read(path);
-    if (S_ISDIR(info.st_mode)) return FAIL(BOUGH_EFORMAT, "%s is a folder, not a GGUF file", path);
-    if (!S_ISREG(info.st_mode)) return FAIL(BOUGH_EFORMAT, "%s is not a regular file", path);
-
-    FILE *file = fopen(path, "rbe");
-    if (!file) return cannot_read(path);
-    char magic[sizeof GGUF_MAGIC - 1];
-    size_t n_read = fread(magic, 1, sizeof magic, file);
-    bough_status status = ferror(file) ? cannot_read(path) : BOUGH_OK;
-    fclose(file);
-    TRY(status);
-
-    if (n_read == 0) return FAIL(BOUGH_EFORMAT, "%s is empty", path);
-    if (memcmp(magic, GGUF_MAGIC, n_read) != 0)
-        return FAIL(BOUGH_EFORMAT, "%s is not a GGUF file", path);
-    *n_bytes = (size_t)info.st_size;
-    return BOUGH_OK;
-}
-
-/* llama.cpp's error, without the name of the function that logged it. */
-static const char *cause(void)
-{
-    const char *error = engine_error(), *rest = error + strcspn(error, ": ");
-    return strncmp(rest, ": ", 2) == 0 ? rest + 2 : error;
-}
-
 /* Says why llama.cpp refused a file. The header is parsed a second time only here, where the time
  * does not count. */
 static bough_status explain_refusal(const char *path, size_t n_bytes)
 {
-    struct gguf_context *gguf =
-        gguf_init_from_file(path, (struct gguf_init_params){.no_alloc = true});
-    if (!gguf)
-        return FAIL(BOUGH_EFORMAT, "%s is cut short or damaged in its header (%s)", path, cause());
-
-    size_t n_needed = 0;
-    int64_t last = gguf_get_n_tensors(gguf) - 1; /* the parser insists that they are in order */
-    if (last >= 0)
-        n_needed = gguf_get_data_offset(gguf) + gguf_get_tensor_offset(gguf, last) +
-                   gguf_get_tensor_size(gguf, last);
-    gguf_free(gguf);
-
-    if (n_bytes < n_needed)
-        return FAIL(BOUGH_EFORMAT, "%s is cut short: it has %zu bytes, and its tensors end at %zu",
-                    path, n_bytes, n_needed);
-    if (last < 0) return FAIL(BOUGH_EFORMAT, "%s holds no weights (%s)", path, cause());
-    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, cause());
+    struct gguf_context *header;
+    TRY(header_read(path, n_bytes, &header));
+    bool has_weights = gguf_get_n_tensors(header) > 0;
+    gguf_free(header);
+    if (!has_weights) return FAIL(BOUGH_EFORMAT, "%s holds no weights (%s)", path, engine_cause());
+    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, engine_cause());
 }
 
 /* Without a callback of ours, llama.cpp logs a dot for each percent. */
@@ -106,7 +58,7 @@ bough_status bough_model_load(const char *path, const bough_model_options *optio
     if (chosen.gpu_layers < -1)
         return FAIL(BOUGH_EINVAL, "gpu_layers is %d; it must be -1 or more", chosen.gpu_layers);
     size_t n_bytes = 0;
-    TRY(check_file(path, &n_bytes));
+    TRY(header_check_file(path, &n_bytes));
 
     engine_begin();
     struct llama_model_params params = llama_model_default_params();

@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <llama.h>
+#include <mtmd.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -48,6 +49,7 @@ static void on_log(enum ggml_log_level level, const char *text, void *user)
 static void start(void)
 {
     llama_log_set(on_log, NULL);
+    mtmd_log_set(on_log, NULL);
     /* Builds with loadable back ends register none by themselves. */
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
     llama_backend_init();
@@ -68,4 +70,10 @@ const char *engine_error(void)
 {
     end_line();
     return pieces.first_error[0] ? pieces.first_error : "no cause given";
+}
+
+const char *engine_cause(void)
+{
+    const char *error = engine_error(), *rest = error + strcspn(error, ": ");
+    return strncmp(rest, ": ", 2) == 0 ? rest + 2 : error;
 }

@@ -10,4 +10,7 @@ void engine_begin(void);
  * thread since engine_begin(), or "no cause given". */
 const char *engine_error(void);
 
+/* The same without the name of the function that logged it. */
+const char *engine_cause(void);
+
 #endif

@@ -1,0 +1,87 @@
+#include "base/error.h"
+#include "engine/image_file.h"
+
+#include <png.h>
+#include <string.h>
+
+struct source {
+    const uint8_t *file;
+    size_t n_bytes, at;
+};
+
+static void on_error(png_structp png, const char *message)
+{
+    const struct source *source = png_get_error_ptr(png);
+    error_set("the PNG file of %zu bytes is damaged: %s", source->n_bytes, message);
+    png_longjmp(png, 1);
+}
+
+static void on_warning(png_structp png, const char *message)
+{
+    (void)png;
+    log_line(BOUGH_LOG_DEBUG, "libpng: %s", message);
+}
+
+static void read_bytes(png_structp png, png_bytep out, size_t n)
+{
+    struct source *source = png_get_io_ptr(png);
+    if (n > source->n_bytes - source->at) png_error(png, "it is cut short");
+    memcpy(out, source->file + source->at, n);
+    source->at += n;
+}
+
+/* Text and colour profiles are compressed too, and could take more work than the pixels. */
+static void skip_other_chunks(png_structp png)
+{
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+}
+
+/* Returns how many passes the rows take. */
+static int ask_for_rgb(png_structp png, png_infop info)
+{
+    png_set_expand(png);
+    png_set_scale_16(png);
+    png_set_gray_to_rgb(png);
+    /* libpng takes the colour at 8 bits, as the rows come out, whatever the file's depth. */
+    png_color_16 white = {.red = 255, .green = 255, .blue = 255, .gray = 255};
+    png_set_background(png, &white, PNG_BACKGROUND_GAMMA_SCREEN, 0, 1);
+    int n_passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    return n_passes;
+}
+
+static bough_status read_all(png_structp png, png_infop info, struct picture *picture)
+{
+    skip_other_chunks(png);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours name the sizes */
+    png_read_info(png, info);
+    TRY(picture_allocate(picture, png_get_image_width(png, info), png_get_image_height(png, info)));
+
+    for (int n_passes = ask_for_rgb(png, info); n_passes > 0; n_passes--)
+        for (size_t y = 0; y < picture->height; y++)
+            png_read_row(png, picture->rgb + y * picture->width * RGB_BYTES, NULL);
+    png_read_end(png, info);
+
+    png_bytep exif;
+    png_uint_32 n_bytes;
+    if (!png_get_eXIf_1(png, info, &n_bytes, &exif)) return BOUGH_OK;
+    return picture_read_exif(picture, exif, n_bytes);
+}
+
+static bough_status catch_errors(png_structp png, png_infop info, struct picture *picture)
+{
+    if (setjmp(png_jmpbuf(png))) return BOUGH_EFORMAT;
+    return read_all(png, info, picture);
+}
+
+bough_status picture_read_png(struct picture *picture, const uint8_t *file, size_t n_bytes)
+{
+    struct source source = {file, n_bytes, 0};
+    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, on_error, on_warning);
+    png_infop info = png_create_info_struct(png);
+    png_set_read_fn(png, &source, read_bytes);
+    bough_status status = info ? catch_errors(png, info, picture) : FAIL_NO_MEMORY();
+    png_destroy_read_struct(&png, &info, NULL);
+    return status;
+}
