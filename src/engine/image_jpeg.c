@@ -5,9 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* These need stdio.h first. */
-#include <jerror.h>
+/* This needs stdio.h first. */
 #include <jpeglib.h>
+
+/* And this numbers the messages by the version that jpeglib.h sets. */
+#include <jerror.h>
 
 /* Each scan of a progressive file goes over the whole picture, and can take a few bytes. Encoders
  * write about ten. */
@@ -34,6 +36,8 @@ static void on_error(j_common_ptr jpeg)
 {
     struct reader *reader = (struct reader *)jpeg;
     if (jpeg->err->msg_code == JERR_OUT_OF_MEMORY) give_up(reader, FAIL_NO_MEMORY());
+    if (jpeg->err->msg_code == JERR_IMAGE_TOO_BIG) /* its limit is above ours */
+        give_up(reader, picture_check_size(reader->jpeg.image_width, reader->jpeg.image_height));
     char message[JMSG_LENGTH_MAX] = "it is cut short";
     if (jpeg->err->msg_code != JWRN_JPEG_EOF) jpeg->err->format_message(jpeg, message);
     give_up(reader, FAIL(BOUGH_EFORMAT, "the JPEG file of %zu bytes is damaged: %s",

@@ -22,6 +22,7 @@ enum need {
     OPTIONAL,
     REQUIRED,
     POSITIVE, /* and required: mtmd divides by it */
+    TILED,    /* likewise where it cuts tiles as SmolVLM's does, and otherwise optional */
 };
 
 /* The keys that projectors of all kinds have, and SmolVLM's own. An array has a float a channel. */
@@ -36,7 +37,7 @@ static const struct key {
     {"clip.has_audio_encoder", GGUF_TYPE_BOOL, OPTIONAL},
     {"clip.use_gelu", GGUF_TYPE_BOOL, OPTIONAL},
     {"clip.use_silu", GGUF_TYPE_BOOL, OPTIONAL},
-    {KEY_TILE, GGUF_TYPE_UINT32, REQUIRED},
+    {KEY_TILE, GGUF_TYPE_UINT32, TILED},
     {KEY_EDGE, GGUF_TYPE_UINT32, OPTIONAL},
     {"clip.vision.patch_size", GGUF_TYPE_UINT32, POSITIVE},
     {"clip.vision.embedding_length", GGUF_TYPE_UINT32, POSITIVE},
@@ -45,7 +46,7 @@ static const struct key {
     {"clip.vision.block_count", GGUF_TYPE_UINT32, REQUIRED},
     {"clip.vision.attention.head_count", GGUF_TYPE_UINT32, POSITIVE},
     {"clip.vision.attention.layer_norm_epsilon", GGUF_TYPE_FLOAT32, REQUIRED},
-    {"clip.vision.projector.scale_factor", GGUF_TYPE_UINT32, OPTIONAL},
+    {"clip.vision.projector.scale_factor", GGUF_TYPE_UINT32, TILED},
     {"clip.vision.image_mean", GGUF_TYPE_ARRAY, REQUIRED},
     {"clip.vision.image_std", GGUF_TYPE_ARRAY, REQUIRED},
 };
@@ -70,14 +71,20 @@ static const char *string_of(const struct gguf_context *header, const char *name
     return id < 0 ? "" : gguf_get_val_str(header, id);
 }
 
+static bool is_tiled(const struct gguf_context *header)
+{
+    return strcmp(string_of(header, KEY_KIND), "idefics3") == 0;
+}
+
 static bool is_sound(const struct gguf_context *header, const struct key *key)
 {
+    enum need need = key->need != TILED ? key->need : is_tiled(header) ? POSITIVE : OPTIONAL;
     int64_t id = find_key(header, key->name, key->type);
-    if (id < 0) return key->need == OPTIONAL && gguf_find_key(header, key->name) < 0;
+    if (id < 0) return need == OPTIONAL && gguf_find_key(header, key->name) < 0;
     if (key->type == GGUF_TYPE_ARRAY)
         return gguf_get_arr_type(header, id) == GGUF_TYPE_FLOAT32 &&
                gguf_get_arr_n(header, id) >= N_CHANNELS;
-    return key->need != POSITIVE || gguf_get_val_u32(header, id) > 0;
+    return need != POSITIVE || (int32_t)gguf_get_val_u32(header, id) > 0;
 }
 
 static bough_status check_keys(const struct gguf_context *header, const char *path)
@@ -138,8 +145,7 @@ static bough_status copy_with_header(struct projector_file *file, const struct g
 static bough_status bound_edge(struct projector_file *file, struct gguf_context *header,
                                uint32_t max_edge)
 {
-    uint32_t tile = count_of(header, KEY_TILE);
-    if (strcmp(string_of(header, KEY_KIND), "idefics3") != 0 || tile == 0) {
+    if (!is_tiled(header)) {
         log_line(BOUGH_LOG_WARNING, "max_edge does not apply to the kind of projector in %s",
                  file->path);
         return BOUGH_OK;
@@ -148,7 +154,7 @@ static bough_status bound_edge(struct projector_file *file, struct gguf_context 
 
     /* The tiles are followed by one of the whole picture, which is all that an edge of 0 leaves.
      * mtmd scales in floats and then rounds up to tiles, so an exact multiple can gain a row. */
-    uint32_t n_tiles = max_edge / tile;
+    uint32_t tile = count_of(header, KEY_TILE), n_tiles = max_edge / tile;
     gguf_set_val_u32(header, KEY_EDGE, n_tiles < 2 ? 0 : n_tiles * tile - 1);
     return copy_with_header(file, header);
 }
