@@ -44,7 +44,6 @@ extern "C" {
     X(ECHILDREN, "the branch has children")                                                        \
     X(EDIVERGED, "the parent has moved since the fork")                                            \
     X(EFULL, "the cache is full")                                                                  \
-    X(ESEQUENCES, "all of the engine's sequences are in use")                                      \
     X(ECONTEXT, "longer than the model's context")                                                 \
     X(ENOLOGITS, "the branch has no logits")                                                       \
     X(ENOTOKEN, "no token is allowed")                                                             \
@@ -468,14 +467,14 @@ typedef struct bough_tree_options {
     /* Cache cells, rounded up to a multiple of 256. A decoded token takes one, however many
      * branches share it. Default: the model's context, but at most 4,096. */
     int32_t n_cells;
-    /* How many different decoded histories can be live at once, at most BOUGH_MAX_SEQUENCES. A fork
-     * needs its own only from its first decode. Each costs a row of logits. Default: 32. */
+    /* How many branches decode in one wave, and so how many different histories the cache holds at
+     * once: 32. Each costs a row of logits, and on a recurrent model a state. Of the engine's
+     * BOUGH_MAX_SEQUENCES the tree needs one or two itself, and a model with a sliding window takes
+     * two for each, so it can come out lower. */
     int32_t n_sequences;
-    /* Tokens sent to the engine at a time: 512 by default, and at most n_cells. A model with a
-     * sliding window gets one micro-batch at a time. */
-    int32_t n_batch;
-    int32_t n_microbatch;        /* tokens in one forward pass; default 512, at most n_batch */
-    int32_t n_threads;           /* default: the physical cores that this process may use */
+    int32_t n_batch;      /* tokens sent to the engine at a time; default 512, at most n_cells */
+    int32_t n_microbatch; /* tokens in one forward pass; default 512, at most n_batch */
+    int32_t n_threads;    /* default: the physical cores that this process may use */
     bough_cache_type cache_type; /* default: F16 */
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
      * own, or a tier by name: "scalar", "avx2". */
@@ -489,13 +488,13 @@ typedef struct bough_tree_options {
      * their rows, and every other logit is minus infinity. Any token can still be decoded. */
     const bough_token *vocab_map;
     size_t n_kept;
-    /* Parking; see "Decoding". With `keep_cells`, no branch is parked to free cells, so a decode
-     * fails once they run short. */
+    /* Leaves the cells to the caller: no branch is parked to free some, so a decode fails once they
+     * run short, and one that a failed decode has poisoned is not replayed unasked. */
     bool keep_cells;
     /* Host memory for the cells and recurrent states of parked branches: 4 GiB. What has been idle
      * longest is dropped beyond it, and decoded again when it is needed. */
     size_t max_parked_bytes;
-    /* Memory for logits beyond two rows a sequence, likewise: 32 MiB, or 1 GiB on a recurrent or
+    /* Memory for logits beyond one row a sequence, likewise: 16 MiB, or 1 GiB on a recurrent or
      * hybrid model. The rows of the latest call and edited ones are never dropped. */
     size_t max_logits_bytes;
     /* A recurrent or hybrid model saves a branch's state at the end of a decode that leaves it this
@@ -522,7 +521,7 @@ typedef struct bough_tree_info {
     int32_t n_threads;
     int32_t n_vocab;
     size_t n_branches;
-    size_t n_resident;   /* branches whose tokens are in the cache */
+    size_t n_resident;   /* branches that are not parked */
     const char *kernels; /* the tier in use, or "off"; a static string */
     int32_t max_bias_entries;
     uint64_t n_bias_rebuilds; /* of the tree's bias batch; see bough_branch_set_bias() */
@@ -599,7 +598,7 @@ bough_status bough_branch_keep_only(bough_tree *tree, bough_branch winner);
 
 /* `parent` takes over the whole state of its direct, childless `child` with no decode, and the
  * child's handle ends. Only the steer callback stays the parent's own. BOUGH_EDIVERGED if the
- * parent decoded or accepted since the fork. */
+ * parent decoded, accepted or rewound since the fork. */
 bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bough_branch child);
 
 /* Takes a branch back to its first `n_tokens`, counted as in bough_branch_info. Its grammar (which
@@ -623,14 +622,15 @@ typedef struct bough_branch_info {
     int32_t position;  /* where the next decoded token goes */
     int32_t fork_head; /* the parent's position at the fork; 0 for a root */
     bool has_logits;
-    bool resident; /* its tokens are in the cache */
+    bool resident; /* not parked: its cells, and any recurrent state, are in the cache */
     bool poisoned; /* see bough_branch_replay() */
     bool has_grammar;
     bool complete; /* the grammar lets the accepted text end here; true without a grammar */
     bool waiting;  /* a lazy grammar's trigger has not fired yet */
     bough_grammar_order grammar_order;
     bool has_steer;
-    bool logits_edited; /* they were overwritten or merged */
+    bool logits_edited;  /* they were overwritten or merged */
+    bool logits_dropped; /* it has logits, but reading them takes a decode */
 } bough_branch_info;
 
 bough_status bough_branch_get_info(const bough_tree *tree, bough_branch branch,
@@ -672,10 +672,17 @@ bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text
  * tokens, what is decoded must start with them (or be the first few of them), else BOUGH_EPENDING.
  * A branch has no logits while any token is pending.
  *
- * A decode is atomic. After a failure (BOUGH_EFULL, BOUGH_ESEQUENCES, BOUGH_ECONTEXT,
- * BOUGH_EABORTED, BOUGH_EENGINE, ...) every branch is as before the call, except that one whose
- * memory can't be taken back (recurrent, or slid past its window) is marked poisoned.
- * BOUGH_EENGINE on a recurrent or hybrid model can poison branches outside the call too.
+ * Only the branches that are decoding need the cache. When sequences or cells run short, the others
+ * are parked, those idle longest first: the cells that no resident branch shares move to host
+ * memory. A parked branch comes back when it next decodes, and shares its ancestors' cells again. A
+ * call with more branches than sequences runs in waves, each as large as sequences and cells allow.
+ * Any other call's branches have to fit the cache together, or it fails with BOUGH_EFULL.
+ *
+ * A decode is atomic. After a failure (BOUGH_EFULL, BOUGH_ECONTEXT, BOUGH_EABORTED, BOUGH_EENGINE,
+ * ...) every branch is as before the call, though some may have been parked or brought back. A
+ * recurrent state that the failure has cost is replayed from a checkpoint when it is next needed.
+ * With keep_cells its branch is marked poisoned instead; BOUGH_EENGINE can do that to branches
+ * outside the call too.
  *
  * In the batched calls, handle 0 and empty runs are skipped. Any other branch may appear once. */
 
@@ -709,9 +716,9 @@ bough_status bough_tree_decode(bough_tree *tree, const bough_run *runs, size_t n
 /* Decodes the pending tokens of these branches together. Those with none are skipped. */
 bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, size_t n);
 
-/* Rebuilds a branch's cells and logits from its decoded tokens, which cures a poisoned one. The new
- * cells are its own, shared with no relative. If there is room for them only in place of its old
- * ones, those go first, and a failure after that leaves it poisoned. Edited logits are kept. */
+/* Brings a branch into the cache now, decoding again whatever of it is neither there nor in host
+ * memory, and computes its logits if it lacks them and has no pending token. That cures a poisoned
+ * one. */
 bough_status bough_branch_replay(bough_tree *tree, bough_branch branch);
 
 /* A stream is a list of segments, each a run of tokens or a block of embedding rows. */
@@ -745,7 +752,12 @@ bough_status bough_branch_place(bough_tree *tree, bough_branch branch,
                                 const bough_segment *segments, size_t n_segments, unsigned flags,
                                 bough_placed *placed, size_t size);
 
-/* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree. */
+/* A branch's logits may be dropped: by the caller, by a rewind, or beyond max_logits_bytes. Every
+ * call that needs them then decodes the last token again, which can fail as a decode does and gives
+ * them up to rounding. Calls for many branches do that in one pass. */
+
+/* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree or has to
+ * compute logits again. */
 bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const float **logits);
 
 /* Copies those of `n` tokens into `logits`. */
@@ -767,7 +779,7 @@ bough_status bough_branch_set_logits(bough_tree *tree, bough_branch branch, cons
 bough_status bough_branch_merge_logits(bough_tree *tree, bough_branch destination,
                                        const bough_branch *sources, size_t n, float alpha);
 
-/* Lets go of the branch's logits, to save their memory. */
+/* Drops the branch's logits, to save their memory. Edited ones are kept. */
 bough_status bough_branch_drop_logits(bough_tree *tree, bough_branch branch);
 
 /* Takes the logits that the engine's last pass computed for this branch, with no decode, which

@@ -2,14 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
+#include "engine/context_parts.h"
 #include "engine/cores.h"
-#include "engine/kept.h"
 #include "engine/model.h"
 #include "engine/runtime.h"
 #include "engine/swap.h"
 #include "kernels/kernels.h"
 
-#include <llama.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,21 +24,6 @@ enum {
 
 /* What llama_decode() returns. */
 enum { DECODE_OK = 0, DECODE_NO_ROOM = 1, DECODE_ABORTED = 2 };
-
-struct context {
-    struct llama_context *llama;
-    llama_memory_t memory;
-    struct swap *swap;
-    struct kept kept; /* zeroed for the full vocabulary */
-    struct llama_batch batch;
-    llama_seq_id sequence_ids[BOUGH_MAX_SEQUENCES]; /* 0, 1, 2, ..., for the batch to point at */
-    uint64_t n_passes;
-    bool (*should_abort)(void *user);
-    void *abort_user;
-    bool recurrent; /* wholly or in some layers */
-    bool lost_all;
-    int32_t window; /* 0 if attention does not slide */
-};
 
 /* ---- Making one -------------------------------------------------------------------------- */
 
@@ -89,16 +73,24 @@ static bough_status read_shape(const bough_model *model, const bough_tree_option
     shape->n_cells = ROUND_UP(shape->n_cells, CELL_MULTIPLE);
     shape->n_batch = MIN(shape->n_batch, shape->n_cells);
     shape->n_microbatch = MIN(shape->n_microbatch, shape->n_batch);
-    /* llama.cpp tries out a batch's micro-batches before it runs them. Where one reuses a cell that
-     * has slid out of the window, the trial drops that sequence's older cells for good, although an
-     * earlier micro-batch still needs them. So it gets one micro-batch at a time, and no runs
-     * of unequal length together where recurrent memory would split those. */
-    if (llama_model_n_swa(model->llama) > 0) {
-        shape->n_batch = shape->n_microbatch;
-        shape->runs_go_alone = llama_model_is_hybrid(model->llama);
-    }
     shape->n_outputs = MAX(shape->n_sequences, SCORING_OUTPUTS);
     return BOUGH_OK;
+}
+
+/* A sliding layer reuses a cell that has left the window if only one sequence has it. After that
+ * the sequence can be neither cut nor shared from an earlier position, and a batch of several
+ * micro-batches even loses cells that it still needs. So there each of our sequences is two of
+ * llama.cpp's, and a window keeps its cells as full attention does. */
+static void number_sequences(struct context *context, const bough_model *model,
+                             struct context_shape *shape)
+{
+    int32_t n_spares = context->recurrent ? 2 : 1;
+    context->ids_each = llama_model_n_swa(model->llama) > 0 ? 2 : 1;
+    shape->n_sequences =
+        MIN(shape->n_sequences, (BOUGH_MAX_SEQUENCES - n_spares) / context->ids_each);
+    context->scratch = shape->n_sequences * context->ids_each;
+    context->empty = context->scratch + n_spares - 1;
+    for (llama_seq_id id = 0; id < BOUGH_MAX_SEQUENCES; id++) context->ids[id] = id;
 }
 
 static bough_status read_cache_type(bough_cache_type ours, enum ggml_type *theirs)
@@ -115,13 +107,12 @@ static bough_status make_batch(struct context *context, size_t n_batch)
 {
     struct llama_batch *batch = &context->batch;
     batch->token = mem_alloc(n_batch, sizeof *batch->token);
-    batch->pos = mem_alloc(n_batch, sizeof *batch->pos);
+    batch->pos = mem_alloc(n_batch * (size_t)context->n_sections, sizeof *batch->pos);
     batch->n_seq_id = mem_alloc(n_batch, sizeof *batch->n_seq_id);
     batch->seq_id = mem_alloc(n_batch, sizeof *batch->seq_id);
     batch->logits = mem_alloc(n_batch, sizeof *batch->logits);
     if (!batch->token || !batch->pos || !batch->n_seq_id || !batch->seq_id || !batch->logits)
         return FAIL_NO_MEMORY();
-    for (llama_seq_id id = 0; id < BOUGH_MAX_SEQUENCES; id++) context->sequence_ids[id] = id;
     return BOUGH_OK;
 }
 
@@ -131,7 +122,7 @@ static struct llama_context_params engine_params(const struct context *context,
 {
     struct llama_context_params params = llama_context_default_params();
     params.n_ctx = (uint32_t)shape->n_cells;
-    params.n_seq_max = (uint32_t)shape->n_sequences;
+    params.n_seq_max = (uint32_t)context->empty + 1;
     params.n_batch = (uint32_t)shape->n_batch;
     params.n_ubatch = (uint32_t)shape->n_microbatch;
     params.n_threads = params.n_threads_batch = shape->n_threads;
@@ -165,6 +156,7 @@ static bough_status start(struct context *context, const bough_model *model,
     TRY(check_model(model));
     TRY(read_shape(model, options, shape));
     TRY(read_cache_type(options->cache_type, &cache_type));
+    context->n_sections = model->n_sections;
     TRY(make_batch(context, (size_t)shape->n_batch));
 
     TRY(swap_create(options->kernels, shape->n_threads, &context->swap));
@@ -178,11 +170,9 @@ static bough_status start(struct context *context, const bough_model *model,
 
     context->should_abort = options->should_abort;
     context->abort_user = options->abort_user;
-    context->window = llama_model_n_swa(model->llama);
-    context->recurrent =
+    context->recurrent = shape->recurrent =
         llama_model_is_recurrent(model->llama) || llama_model_is_hybrid(model->llama);
-
-    shape->can_cut = !context->recurrent;
+    number_sequences(context, model, shape);
 
     engine_begin();
     context->llama = llama_init_from_model(model->llama, engine_params(context, shape, cache_type));
@@ -212,6 +202,9 @@ void context_free(struct context *context)
     if (context->llama) llama_free(context->llama);
     swap_free(context->swap);
     kept_release(&context->kept);
+    bough_free(context->format.parts);
+    bough_free(context->blob);
+    bough_free(context->cell_order);
     bough_free(context->batch.token);
     bough_free(context->batch.pos);
     bough_free(context->batch.n_seq_id);
@@ -229,29 +222,26 @@ int32_t context_add(struct context *context, bough_token token, int32_t position
     int32_t index = batch->n_tokens++;
     batch->token[index] = token;
     batch->pos[index] = position;
-    batch->n_seq_id[index] = 1;
-    batch->seq_id[index] = &context->sequence_ids[sequence];
+    batch->n_seq_id[index] = context->ids_each;
+    batch->seq_id[index] = context->ids + (ptrdiff_t)sequence * context->ids_each;
     batch->logits[index] = (int8_t)wants_logits;
     return index;
 }
 
-static int decode(struct context *context, struct llama_batch batch)
+static bough_status decode(struct context *context, struct llama_batch batch)
 {
-    if (context->should_abort && context->should_abort(context->abort_user)) return DECODE_ABORTED;
-    context->n_passes++;
-    engine_begin();
-    swap_begin_decode(context->swap);
-    return llama_decode(context->llama, batch);
-}
-
-bough_status context_run(struct context *context)
-{
-    struct llama_batch batch = context->batch;
-    context->batch.n_tokens = 0;
-    int result = decode(context, batch);
-    context->lost_all = context->recurrent && result < 0;
+    int result = DECODE_ABORTED;
+    if (!context->should_abort || !context->should_abort(context->abort_user)) {
+        context->n_passes++;
+        engine_begin();
+        swap_begin_decode(context->swap);
+        result = llama_decode(context->llama, batch);
+    }
+    context->lost_states = context->recurrent && result < 0;
     switch (result) {
-    case DECODE_OK: return BOUGH_OK;
+    case DECODE_OK:
+        if (context->format.knowledge != BLOB_UNSEEN) return BOUGH_OK;
+        return cells_learn(context, batch.seq_id[0][0], batch.pos[0]);
     case DECODE_ABORTED: return FAIL(BOUGH_EABORTED, "the decode was stopped by should_abort");
     case DECODE_NO_ROOM:
         return FAIL(BOUGH_EFULL, "llama.cpp found no room for %d tokens", batch.n_tokens);
@@ -259,6 +249,46 @@ bough_status context_run(struct context *context)
         return FAIL(BOUGH_EENGINE, "llama.cpp failed to decode %d tokens (code %d): %s",
                     batch.n_tokens, result, engine_error());
     }
+}
+
+static struct llama_batch take_batch(struct context *context)
+{
+    struct llama_batch batch = context->batch;
+    context->batch.n_tokens = 0;
+    return batch;
+}
+
+bough_status context_run(struct context *context)
+{
+    return decode(context, take_batch(context));
+}
+
+bough_status context_run_rows(struct context *context, const struct row_pass *pass)
+{
+    const bough_segment *block = pass->block;
+    for (size_t i = 0; i < pass->n; i++)
+        context_add(context, 0, 0, pass->sequence, pass->wants_logits && i + 1 == pass->n);
+    struct llama_batch batch = take_batch(context);
+    batch.token = NULL;
+    batch.embd = (float *)block->rows + pass->first * block->width; /* which it only reads */
+    /* Both lists of positions go section by section, but with different lengths. */
+    for (size_t section = 0; section < (size_t)context->n_sections; section++)
+        for (size_t i = 0; i < pass->n; i++)
+            batch.pos[section * pass->n + i] =
+                pass->position + block_position(block, section, pass->first + i);
+
+    llama_set_causal_attn(context->llama, !block->non_causal);
+    bough_status status = decode(context, batch);
+    llama_set_causal_attn(context->llama, true);
+    return status;
+}
+
+bough_status context_probe(struct context *context)
+{
+    context_add(context, 0, 0, 0, false);
+    bough_status status = context_run(context);
+    context_cut(context, 0, 0);
+    return status;
 }
 
 uint64_t context_pass(const struct context *context)
@@ -273,31 +303,7 @@ const float *context_logits(struct context *context, int32_t index)
     return context->kept.tokens ? kept_logits(&context->kept, logits) : logits;
 }
 
-bool context_lost_all(const struct context *context)
+bool context_lost_states(const struct context *context)
 {
-    return context->lost_all;
-}
-
-/* ---- Sequences --------------------------------------------------------------------------- */
-
-void context_copy(struct context *context, int32_t from, int32_t to)
-{
-    llama_memory_seq_cp(context->memory, from, to, -1, -1);
-}
-
-void context_clear(struct context *context, int32_t sequence)
-{
-    llama_memory_seq_rm(context->memory, sequence, -1, -1);
-}
-
-bool context_cut(struct context *context, int32_t sequence, int32_t start, int32_t end)
-{
-    /* A recurrent state refuses if it has gone past `end`. */
-    if (!llama_memory_seq_rm(context->memory, sequence, end, -1)) return false;
-    if (context->recurrent || context->window == 0) return true;
-
-    /* Sliding layers reuse the cells that fell out of the window, and a cut succeeds without them.
-     * The token at `end` will look at the window - 1 before it. */
-    llama_pos oldest = llama_memory_seq_pos_min(context->memory, sequence);
-    return oldest >= 0 && oldest <= MAX(start, end - context->window + 1);
+    return context->lost_states;
 }

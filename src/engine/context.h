@@ -15,8 +15,7 @@ struct context_shape {
     int32_t n_outputs; /* rows of logits from a pass; at least n_sequences */
     int32_t n_microbatch;
     int32_t n_threads;
-    bool runs_go_alone; /* a pass takes one token for each of its sequences, or else has only one */
-    bool can_cut;       /* its memory is not recurrent, so the last tokens can be taken back */
+    bool recurrent; /* wholly or in some layers: a sequence has a state, which cannot be cut */
     const struct kernels *kernels; /* for work on logits; never NULL */
     const char *kernels_name;      /* of those in the forward pass, or "off" */
 };
@@ -34,6 +33,34 @@ int32_t context_add(struct context *context, bough_token token, int32_t position
 /* Decodes the tokens that were added. A failure may leave some of them in the cache. */
 bough_status context_run(struct context *context);
 
+/* From the block's start. */
+static inline int32_t block_position(const bough_segment *block, size_t section, size_t row)
+{
+    return block->positions ? block->positions[section * block->n + row] : (int32_t)row;
+}
+
+/* How far a checked block advances a branch. */
+static inline int32_t block_n_positions(const bough_segment *block)
+{
+    if (!block->positions) return (int32_t)block->n;
+    int32_t last = 0;
+    for (size_t i = 0; i < block->n * block->n_sections; i++)
+        if (block->positions[i] > last) last = block->positions[i];
+    return last + 1;
+}
+
+/* Some rows of a checked block: at most n_batch, and all of a non-causal one. */
+struct row_pass {
+    const bough_segment *block;
+    size_t first, n;
+    int32_t position; /* of the block's start */
+    int32_t sequence;
+    bool wants_logits; /* after the last, which has index n - 1 */
+};
+
+/* Decodes them as a pass of their own. It fails as context_run() does. */
+bough_status context_run_rows(struct context *context, const struct row_pass *pass);
+
 /* Counts the passes, failed ones too. Each one ends the logits of the one before. */
 uint64_t context_pass(const struct context *context);
 
@@ -41,16 +68,23 @@ uint64_t context_pass(const struct context *context);
  * infinity outside a reduced vocabulary. Valid until the next call or pass. */
 const float *context_logits(struct context *context, int32_t index);
 
-/* Makes the empty sequence `to` share the cells of `from`. This and the next two scan the cache. */
-void context_copy(struct context *context, int32_t from, int32_t to);
+/* Whether the last pass failed in a way that may have harmed the recurrent state of any sequence,
+ * in the pass or not. */
+bool context_lost_states(const struct context *context);
 
-void context_clear(struct context *context, int32_t sequence);
+/* The next three scan the cache. */
 
-/* Takes a sequence that began at position `start` back to where `end` > `start` comes next.
- * False if its memory does not allow that, and then it is fit only to be cleared. */
-bool context_cut(struct context *context, int32_t sequence, int32_t start, int32_t end);
+/* Lets `to` share the cells that `from` has at positions `start` up to `end`, where it has none.
+ * It gets the recurrent state of `from` too, whatever the range. */
+void context_share(struct context *context, int32_t from, int32_t to, int32_t start, int32_t end);
 
-/* Whether the last pass failed in a way that may have harmed any sequence, in the pass or not. */
-bool context_lost_all(const struct context *context);
+/* Takes a sequence back to where position `end` comes next; 0 empties it. False if that has cost it
+ * its recurrent state. */
+bool context_cut(struct context *context, int32_t sequence, int32_t end);
+
+/* Has `to` give up its last cells, from `start` up to `end`, for those of `from`. It keeps its own
+ * recurrent state. */
+void context_trade_cells(struct context *context, int32_t from, int32_t to, int32_t start,
+                         int32_t end);
 
 #endif

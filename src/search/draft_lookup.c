@@ -28,6 +28,12 @@ bough_status lookup_init(bough_drafter *drafter, const bough_tree *tree)
     return drafter->table ? BOUGH_OK : FAIL_NO_MEMORY();
 }
 
+void lookup_restart(struct follower *follower)
+{
+    for (size_t i = 0; i < LONGEST_ORDER; i++) follower->lookup.recent[i] = BOUGH_NO_TOKEN;
+    follower->lookup.n_expected = 0;
+}
+
 void lookup_follow(const bough_tree *tree, struct follower *follower)
 {
     const struct branch *root = follower->branch;
@@ -35,7 +41,7 @@ void lookup_follow(const bough_tree *tree, struct follower *follower)
     /* Its handle, less what differs from tree to tree: the same calls make the same guesses. */
     follower->lookup.family = (uint64_t)(root->generation - tree->slots.first_generation) << 32 |
                               slots_id(&tree->slots, root);
-    for (size_t i = 0; i < LONGEST_ORDER; i++) follower->lookup.recent[i] = BOUGH_NO_TOKEN;
+    lookup_restart(follower);
     memcpy(follower->lookup.hit_rates, FIRST_HIT_RATES, sizeof FIRST_HIT_RATES);
 }
 
@@ -109,7 +115,7 @@ void lookup_propose(const bough_drafter *drafter, struct follower *follower)
     size_t n = 0;
     for (; n < follower->n_guesses; n++) {
         size_t order = look_up(drafter, follower->lookup.family, recent, &token);
-        if (order == N_ORDERS) break;
+        if (order == N_ORDERS || token == BOUGH_NO_TOKEN) break; /* which is a row */
         if (has_grammar(&matcher) && bough_matcher_accept(&matcher, token) != BOUGH_OK) break;
         odds *= follower->lookup.hit_rates[order];
         follower->guesses[n] = token;

@@ -52,7 +52,7 @@ bough_status draft_model_init(bough_drafter *drafter, const bough_tree *tree,
     ours.max_bias_entries = MAX(ours.max_bias_entries, tree->biases.max_entries);
     bough_status status = bough_tree_create(options->model, &ours, &drafter->tree);
     if (status != BOUGH_OK) return FAIL(status, "the draft model: %s", bough_last_error());
-    if (!drafter->tree->shape.can_cut)
+    if (drafter->tree->shape.recurrent)
         return FAIL(BOUGH_EUNSUPPORTED, "a %s model cannot take tokens back, so it cannot draft",
                     options->model->architecture);
     /* After a right guess its pass has two tokens: that guess, and the one that came with it. */
@@ -142,11 +142,9 @@ static bough_status catch_up(bough_drafter *drafter, const bough_tree *tree,
     struct branch *mirror;
     FIND(drafter->tree, follower->model.mirror, &mirror);
     TRY(history_reserve(&drafter->tree->history, n_new));
-    TRY(branch_cut(drafter->tree, mirror, first + n_same));
-    for (uint32_t i = n_same; i < n_new; i++) {
-        branch_accept(drafter->tree, mirror, drafter->entries[i]);
-        mirror->state.n_accepted -= !drafter->entries[i].accepted; /* a prompt is not penalised */
-    }
+    TRY(branch_rewind(drafter->tree, mirror, first + n_same));
+    for (uint32_t i = n_same; i < n_new; i++)
+        branch_accept(drafter->tree, mirror, drafter->entries[i], mirror->state.matcher);
     state_pick_like(drafter->tree, &mirror->state, state);
     follower->n_seen = state->n_tokens;
     return BOUGH_OK;
@@ -180,15 +178,12 @@ static bough_status guess_all(bough_drafter *drafter, const bough_tree *tree)
     bool any = false;
     for (size_t i = 0; i < drafter->n_active; i++) {
         struct follower *follower = drafter->active[i];
+        /* Embedding rows are one model's own, and gone by now. */
+        if (tree->history.nodes[follower->branch->state.tip].tally.n_rows > 0)
+            follower->n_guesses = 0;
         if (follower->n_guesses == 0) continue;
         any = true;
-        bough_status status = catch_up(drafter, tree, follower);
-        if (status == BOUGH_EPOISONED) { /* a window has slid past where it was to be cut */
-            draft_model_forget(drafter, follower);
-            TRY(bough_branch_create(drafter->tree, NULL, &follower->model.mirror));
-            status = catch_up(drafter, tree, follower);
-        }
-        TRY(status);
+        TRY(catch_up(drafter, tree, follower));
     }
     for (size_t length = 1; any; length++) TRY(guess_next(drafter, length, &any));
     return BOUGH_OK;

@@ -31,7 +31,7 @@ bough_status bough_drafter_create(const bough_tree *tree, const bough_draft_opti
     bough_drafter *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
     made->tree_id = tree->slots.first_generation;
-    made->max_guesses = tree->shape.can_cut ? (size_t)ours.max_guesses : 0;
+    made->max_guesses = tree->shape.recurrent ? 0 : (size_t)ours.max_guesses;
     made->token_cost = ours.token_cost;
     bough_status status =
         ours.model ? draft_model_init(made, tree, &ours) : lookup_init(made, tree);
@@ -39,7 +39,7 @@ bough_status bough_drafter_create(const bough_tree *tree, const bough_draft_opti
         bough_drafter_free(made);
         return status;
     }
-    if (!tree->shape.can_cut)
+    if (tree->shape.recurrent)
         log_line(BOUGH_LOG_WARNING, "a %s model cannot take tokens back, so no guesses are made",
                  tree->model->architecture);
     *drafter = made;
@@ -116,6 +116,15 @@ static struct follower *follower_of(bough_drafter *drafter, const bough_tree *tr
     return oldest;
 }
 
+/* What it saw of a branch that has been rewound since may be gone. */
+static void start_over(const bough_drafter *drafter, struct follower *follower,
+                       const struct branch *branch)
+{
+    follower->n_rewinds = branch->n_rewinds;
+    follower->n_seen = 0;
+    if (!drafter->tree) lookup_restart(follower);
+}
+
 /* Lists the branches that have a pass ahead of them, each with the most that it may guess. */
 static bough_status gather(bough_drafter *drafter, bough_tree *tree, const bough_branch *branches,
                            size_t n, const size_t *max_tokens)
@@ -123,7 +132,7 @@ static bough_status gather(bough_drafter *drafter, bough_tree *tree, const bough
     TRY(RESERVE(drafter->call, drafter->call_capacity, n));
     forget_the_ended(drafter, tree);
     drafter->n_active = 0;
-    decode_begin(tree);
+    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++) {
         drafter->call[i] = (bough_guess){.branch = branches[i]};
         if (branches[i] == 0) continue;
@@ -133,6 +142,7 @@ static bough_status gather(bough_drafter *drafter, bough_tree *tree, const bough
             return FAIL(BOUGH_EINVAL, "at index %zu: max_tokens is 0", i);
         if (branch->state.n_pending == 0 || drafter->n_active == BOUGH_MAX_SEQUENCES) continue;
         struct follower *follower = follower_of(drafter, tree, branches[i], branch);
+        if (follower->n_rewinds != branch->n_rewinds) start_over(drafter, follower, branch);
         follower->branch = branch;
         follower->last_step = drafter->stats.n_steps + 1;
         follower->n_guesses = MIN(drafter->max_guesses, max_tokens ? max_tokens[i] - 1 : SIZE_MAX);

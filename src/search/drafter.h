@@ -11,7 +11,8 @@ enum { N_ORDERS = 4, LONGEST_ORDER = 8 };
 struct follower {
     bough_branch handle; /* 0 if the entry is free */
     uint64_t last_step;
-    uint32_t n_seen; /* of its tokens */
+    uint32_t n_seen;    /* of its tokens, */
+    uint32_t n_rewinds; /* as of this many rewinds */
 
     /* This step's. A guess is worth its `odds`: that it and all before it are right. */
     struct branch *branch;
@@ -71,6 +72,7 @@ bough_status drafter_read(bough_drafter *drafter, const bough_tree *tree, const 
 
 bough_status lookup_init(bough_drafter *drafter, const bough_tree *tree);
 void lookup_follow(const bough_tree *tree, struct follower *follower);
+void lookup_restart(struct follower *follower);
 bough_status lookup_read(bough_drafter *drafter, const bough_tree *tree, struct follower *follower);
 void lookup_propose(const bough_drafter *drafter, struct follower *follower);
 

@@ -1,5 +1,6 @@
 /* Starting and ending branches. None of this decodes. */
 #include "base/sized.h"
+#include "base/util.h"
 #include "sample/settings.h"
 #include "sample/stream.h"
 #include "tree/tree.h"
@@ -29,7 +30,7 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
         return FAIL(BOUGH_ECONTEXT, "start_position is %d, and the model's context is %d",
                     ours.start_position, tree->model->n_context);
 
-    struct state state = {.start_position = ours.start_position, .sequence = NO_SEQUENCE};
+    struct state state = {.start_position = ours.start_position, .position = ours.start_position};
     TRY(settings_read(&state.sampling, ours.sampling));
     if (!state.sampling.has_seed) TRY(stream_fresh_seed(&state.sampling.seed));
     state.sampling.has_seed = true;
@@ -38,6 +39,7 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
     TRY(state_set_grammar(tree, &state, ours.grammar));
     struct branch *branch = slots_add(&tree->slots, NO_SLOT);
     branch->state = state;
+    history_count_end(&tree->history, NO_NODE, 1);
     *root = handle_of(tree, branch);
     return BOUGH_OK;
 }
@@ -56,18 +58,14 @@ static bough_status prepare_forks(bough_tree *tree, bough_branch handle, unsigne
 static struct branch *add_fork(bough_tree *tree, const struct branch *parent, unsigned flags)
 {
     struct branch *child = slots_add(&tree->slots, slots_id(&tree->slots, parent));
-    child->fork_head = state_position(&parent->state);
+    child->fork_head = parent->state.position;
     child->parent_moves = parent->n_moves;
 
     struct state *state = &child->state;
     *state = parent->state;
     state->output_pass = 0;
     if (flags & BOUGH_FORK_NO_LOGITS) state->logits = NULL;
-    if (state->logits) state->logits->n_refs++;
-    history_retain(&tree->history, state->tip);
-    matcher_retain(&state->matcher);
-    bias_retain(state->bias);
-    sequence_join(tree, state);
+    state_retain(tree, state);
     return child;
 }
 
@@ -103,7 +101,6 @@ bough_status bough_branch_fork_many(bough_tree *tree, bough_branch parent, unsig
 static void end_leaf(bough_tree *tree, struct branch *leaf)
 {
     state_release(tree, &leaf->state);
-    state_take_bias(&leaf->state, NULL);
     slots_remove(&tree->slots, leaf);
 }
 
@@ -175,7 +172,7 @@ bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bo
         return FAIL(BOUGH_EINVAL, "the second branch is not a direct child of the first");
     TRY(check_leaf(from, "child"));
     if (from->parent_moves != to->n_moves)
-        return FAIL(BOUGH_EDIVERGED, "the parent has decoded or accepted since the fork");
+        return FAIL(BOUGH_EDIVERGED, "the parent has decoded, accepted or rewound since the fork");
 
     /* The child ends with the parent's old state. Its moves are now the parent's, which is what
      * stops a sibling from overwriting them. */
@@ -183,6 +180,8 @@ bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bo
     to->state = from->state;
     from->state = old;
     to->n_moves += from->n_moves;
+    to->n_rewinds += from->n_rewinds;
+    to->fork_head = MIN(to->fork_head, from->fork_head);
     end_leaf(tree, from);
     return BOUGH_OK;
 }

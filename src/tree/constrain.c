@@ -8,9 +8,8 @@ bough_status state_set_grammar(bough_tree *tree, struct state *state, bough_gram
         TRY(model_check_vocab(tree->model, grammar_vocab(grammar)));
         TRY(matcher_start(grammar, &start));
     }
-    mask_release_matcher(&tree->mask, &state->matcher);
-    state->matcher = start;
-    state->order = BOUGH_MASK_FIRST;
+    state_set_matcher(tree, state, &start, BOUGH_MASK_FIRST);
+    matcher_release(&start);
     return BOUGH_OK;
 }
 

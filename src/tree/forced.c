@@ -27,11 +27,11 @@ static size_t length_of(const bough_model *model, bough_token token)
 
 /* ---- The text ---------------------------------------------------------------------------- */
 
-/* A tokeniser starts afresh after markup, so the context stops there. */
+/* A tokeniser starts afresh after markup or a row, so the context stops there. */
 static void add_context(const struct forcing *forcing, struct text *text)
 {
     text->start = CONTEXT_BYTES;
-    for (size_t i = forcing->n_before; i-- > 0;) {
+    for (size_t i = forcing->n_before; i-- > 0 && forcing->before[i] != BOUGH_NO_TOKEN;) {
         size_t n_bytes;
         const char *bytes = table_bytes(&forcing->model->tokens, forcing->before[i], &n_bytes);
         if (n_bytes > text->start || vocab_is_markup(forcing->model, forcing->before[i])) break;

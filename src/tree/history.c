@@ -1,6 +1,14 @@
 #include "tree/history.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
+
+bough_status history_init(struct history *history)
+{
+    TRY(RESERVE(history->nodes, history->capacity, 1));
+    history->nodes[NO_NODE] = (struct node){0};
+    return BOUGH_OK;
+}
 
 void history_free(struct history *history)
 {
@@ -14,29 +22,50 @@ bough_status history_reserve(struct history *history, size_t n)
     return RESERVE(history->nodes, history->capacity, 1 + history->n_live + n);
 }
 
-node_id history_append(struct history *history, node_id tip, struct entry entry)
+static struct tally tally_with(struct tally tally, const struct entry *entry)
 {
+    tally.n_accepted += entry->accepted;
+    tally.n_rows += entry->token == BOUGH_NO_TOKEN;
+    if (!entry->scored) return tally;
+    tally.n_scored++;
+    tally.logprob += entry->logprob;
+    tally.filtered_logprob += entry->filtered_logprob;
+    tally.last_logprob = entry->logprob;
+    tally.last_filtered_logprob = entry->filtered_logprob;
+    return tally;
+}
+
+/* Myers's skew-binary scheme: two jumps of equal length are followed by one over both. */
+static node_id jump_after(const struct node *nodes, node_id parent)
+{
+    node_id once = nodes[parent].jump, twice = nodes[once].jump;
+    bool equal = nodes[parent].depth - nodes[once].depth == nodes[once].depth - nodes[twice].depth;
+    return equal ? twice : parent;
+}
+
+node_id history_append(struct history *history, node_id tip, const struct entry *entry)
+{
+    struct node *nodes = history->nodes;
     node_id id = history->first_free;
     if (id == NO_NODE)
         id = (node_id)++history->n_made;
     else
-        history->first_free = history->nodes[id].parent;
-    history->nodes[id] = (struct node){.entry = entry, .parent = tip, .n_refs = 1};
+        history->first_free = nodes[id].parent;
+    nodes[id] = (struct node){
+        .entry = *entry,
+        .tally = tally_with(nodes[tip].tally, entry),
+        .parent = tip,
+        .jump = jump_after(nodes, tip),
+        .depth = nodes[tip].depth + 1,
+        .n_refs = 1,
+        .n_unsaved = nodes[tip].n_unsaved + 1,
+    };
+    matcher_retain(&entry->before);
     history->n_live++;
+    if (entry->token == BOUGH_NO_TOKEN)
+        for (node_id at = id; at != NO_NODE && !nodes[at].pinned; at = nodes[at].parent)
+            nodes[at].pinned = true;
     return id;
-}
-
-node_id history_copy_end(struct history *history, node_id tip, size_t n)
-{
-    node_id copy;
-    node_id *link = &copy;
-    for (; n > 0; n--, tip = history->nodes[tip].parent) {
-        *link = history_append(history, NO_NODE, history->nodes[tip].entry);
-        link = &history->nodes[*link].parent;
-    }
-    *link = tip;
-    history_retain(history, tip);
-    return copy;
 }
 
 void history_retain(struct history *history, node_id tip)
@@ -44,44 +73,72 @@ void history_retain(struct history *history, node_id tip)
     if (tip != NO_NODE) history->nodes[tip].n_refs++;
 }
 
-void history_release(struct history *history, node_id tip)
+void history_recycle(struct history *history, node_id id)
 {
-    while (tip != NO_NODE && --history->nodes[tip].n_refs == 0) {
-        node_id parent = history->nodes[tip].parent;
-        history->nodes[tip].parent = history->first_free;
-        history->first_free = tip;
-        history->n_live--;
-        tip = parent;
-    }
+    history->nodes[id].parent = history->first_free;
+    history->first_free = id;
+    history->n_live--;
+}
+
+void history_count_end(struct history *history, node_id decoded, int change)
+{
+    history->nodes[decoded].n_ends += (uint32_t)change;
+    if (history->nodes[decoded].n_holders > 0) history->n_resident_ends += (size_t)change;
 }
 
 void history_hold_cells(struct history *history, node_id tip)
 {
-    for (; tip != NO_NODE && history->nodes[tip].n_holders++ == 0; tip = history->nodes[tip].parent)
+    struct node *nodes = history->nodes;
+    for (; tip != NO_NODE && nodes[tip].n_holders++ == 0; tip = nodes[tip].parent) {
         history->n_cells++;
+        history->n_resident_ends += nodes[tip].n_ends;
+    }
 }
 
 void history_drop_cells(struct history *history, node_id tip)
 {
-    for (; tip != NO_NODE && --history->nodes[tip].n_holders == 0; tip = history->nodes[tip].parent)
+    struct node *nodes = history->nodes;
+    for (; tip != NO_NODE && --nodes[tip].n_holders == 0; tip = nodes[tip].parent) {
         history->n_cells--;
+        history->n_resident_ends -= nodes[tip].n_ends;
+    }
 }
 
-int32_t history_own_cells(const struct history *history, node_id tip)
+node_id history_last_resident(const struct history *history, node_id tip)
 {
-    int32_t n_cells = 0;
-    for (; tip != NO_NODE && history->nodes[tip].n_holders == 1; tip = history->nodes[tip].parent)
-        n_cells++;
-    return n_cells;
-}
-
-node_id history_back(const struct history *history, node_id tip, size_t n)
-{
-    for (; n > 0; n--) tip = history->nodes[tip].parent;
+    while (tip != NO_NODE && history->nodes[tip].n_holders == 0) tip = history->nodes[tip].parent;
     return tip;
+}
+
+node_id history_at(const struct history *history, node_id tip, uint32_t depth)
+{
+    const struct node *nodes = history->nodes;
+    while (nodes[tip].depth > depth)
+        tip = nodes[nodes[tip].jump].depth >= depth ? nodes[tip].jump : nodes[tip].parent;
+    return tip;
+}
+
+node_id history_common(const struct history *history, node_id a, node_id b)
+{
+    const struct node *nodes = history->nodes;
+    uint32_t depth = MIN(nodes[a].depth, nodes[b].depth);
+    a = history_at(history, a, depth);
+    b = history_at(history, b, depth);
+    /* At equal depths the jumps are of equal length. */
+    while (a != b) {
+        bool too_far = nodes[a].jump == nodes[b].jump;
+        a = too_far ? nodes[a].parent : nodes[a].jump;
+        b = too_far ? nodes[b].parent : nodes[b].jump;
+    }
+    return a;
 }
 
 void history_read(const struct history *history, node_id tip, size_t n, bough_token *tokens)
 {
     for (; n > 0; tip = history->nodes[tip].parent) tokens[--n] = history->nodes[tip].entry.token;
+}
+
+void history_path(const struct history *history, node_id tip, size_t n, node_id *path)
+{
+    for (; n > 0; tip = history->nodes[tip].parent) path[--n] = tip;
 }

@@ -7,7 +7,6 @@
 struct jump {
     size_t n_tokens; /* if 0, the rest is not set */
     struct branch *branch;
-    bough_matcher after;
     struct state before; /* it has the branch's old logits until the jump is settled */
 };
 
@@ -29,9 +28,17 @@ static bough_status plan(bough_tree *tree, struct jump *jump, size_t max_tokens)
 
     struct token_list *tokens = &tree->jumps.tokens;
     size_t first = tokens->count;
-    jump->after = state->matcher;
-    TRY(forced_tokens(&forcing, &jump->after, tokens));
+    bough_matcher place = state->matcher;
+    TRY(forced_tokens(&forcing, &place, tokens));
     jump->n_tokens = tokens->count - first;
+
+    /* A rewind may come back to any of them. */
+    TRY(RESERVE(tree->jumps.places, tree->jumps.places_capacity, tokens->count));
+    place = state->matcher;
+    for (size_t i = first; i < tokens->count; i++) {
+        TRY(bough_matcher_accept(&place, tokens->items[i]));
+        tree->jumps.places[i] = place;
+    }
     return BOUGH_OK;
 }
 
@@ -41,7 +48,7 @@ static bough_status plan_all(bough_tree *tree, const bough_branch *branches, siz
     struct jumps *jumps = &tree->jumps;
     TRY(RESERVE(jumps->items, jumps->capacity, n));
     jumps->tokens.count = 0;
-    decode_begin(tree);
+    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++) {
         struct jump *jump = &jumps->items[i];
         jump->n_tokens = 0;
@@ -52,22 +59,22 @@ static bough_status plan_all(bough_tree *tree, const bough_branch *branches, siz
     return history_reserve(&tree->history, jumps->tokens.count);
 }
 
-static void take(bough_tree *tree, struct jump *jump, const bough_token *tokens)
+static void take(bough_tree *tree, struct jump *jump, size_t first)
 {
     struct state *state = &jump->branch->state;
     jump->before = *state;
     state->logits = NULL;
-    state->matcher = jump->after;
-    for (size_t i = 0; i < jump->n_tokens; i++)
-        branch_accept(tree, jump->branch, (struct entry){tokens[i], .accepted = true});
+    for (size_t i = first; i < first + jump->n_tokens; i++)
+        branch_accept(tree, jump->branch,
+                      (struct entry){tree->jumps.tokens.items[i], .accepted = true},
+                      tree->jumps.places[i]);
 }
 
 static void take_back(bough_tree *tree, struct jump *jump)
 {
     struct state *state = &jump->branch->state;
     history_retain(&tree->history, jump->before.tip);
-    history_release(&tree->history, state->tip);
-    jump->before.sequence = state->sequence; /* the decode may have poisoned it */
+    tree_release_list(tree, state->tip);
     *state = jump->before;
     jump->branch->n_moves -= jump->n_tokens;
 }
@@ -83,7 +90,7 @@ bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branc
 
     struct jump *jumps = tree->jumps.items;
     for (size_t i = 0, first = 0; i < n; first += jumps[i++].n_tokens)
-        if (jumps[i].n_tokens > 0) take(tree, &jumps[i], tree->jumps.tokens.items + first);
+        if (jumps[i].n_tokens > 0) take(tree, &jumps[i], first);
 
     bough_status status =
         flags & BOUGH_JUMP_NO_DECODE ? BOUGH_OK : bough_tree_flush(tree, branches, n);

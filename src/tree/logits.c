@@ -9,7 +9,7 @@ bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const fl
     struct branch *found;
     FIND(tree, branch, &found);
     REQUIRE(logits);
-    TRY(state_check_logits(&found->state));
+    TRY(decode_logits(tree, found));
     *logits = found->state.logits->logits;
     return BOUGH_OK;
 }
@@ -32,13 +32,19 @@ bough_status bough_branch_drop_logits(bough_tree *tree, bough_branch branch)
 {
     struct branch *found;
     FIND(tree, branch, &found);
-    rows_release(&tree->rows, &found->state.logits);
+    struct state *state = &found->state;
+    if (!state_logits(state) || state->logits->pinned) return BOUGH_OK;
+    struct row *dropped;
+    TRY(rows_make_dropped(&tree->rows, &dropped));
+    rows_release(&tree->rows, &state->logits);
+    state->logits = dropped;
     return BOUGH_OK;
 }
 
 static void install(bough_tree *tree, struct state *state, struct row *row)
 {
     row->edited = true;
+    rows_pin(row);
     rows_release(&tree->rows, &state->logits);
     state->logits = row;
 }
@@ -67,19 +73,21 @@ bough_status bough_branch_set_logits(bough_tree *tree, bough_branch branch, cons
 
 /* ---- Merging ----------------------------------------------------------------------------- */
 
-static bough_status check_sources(bough_tree *tree, const struct branch *destination,
-                                  const bough_branch *sources, size_t n)
+/* Checks them, and has their logits and the destination's at hand. */
+static bough_status gather_sources(bough_tree *tree, struct branch *destination,
+                                   const bough_branch *sources, size_t n)
 {
-    decode_begin(tree);
+    TRY(decode_begin(tree));
+    TRY(decode_add_logits(tree, destination));
     for (size_t i = 0; i < n; i++) {
         if (sources[i] == 0) continue;
         struct branch *source;
         TRY(decode_claim(tree, sources[i], i, &source));
         if (source == destination)
             return FAIL(BOUGH_EINVAL, "at index %zu: the destination cannot be a source", i);
-        TRY(tree_at_index(i, state_check_logits(&source->state)));
+        TRY(tree_at_index(i, decode_add_logits(tree, source)));
     }
-    return BOUGH_OK;
+    return decode_run(tree, NULL);
 }
 
 /* For checked sources and a reserved row. NULL if there are none. */
@@ -112,8 +120,7 @@ bough_status bough_branch_merge_logits(bough_tree *tree, bough_branch destinatio
     FIND(tree, destination, &found);
     if (n > 0) REQUIRE(sources);
     if (!isfinite(alpha)) return FAIL(BOUGH_EINVAL, "alpha is %g, and has to be finite", alpha);
-    TRY(state_check_logits(&found->state));
-    TRY(check_sources(tree, found, sources, n));
+    TRY(gather_sources(tree, found, sources, n));
     if (alpha == 0) return BOUGH_OK;
 
     TRY(rows_reserve(&tree->rows, 1));

@@ -14,7 +14,8 @@
 static void count_window(bough_tree *tree, const struct state *state)
 {
     const struct node *nodes = tree->history.nodes;
-    uint32_t n_left = MIN(state->n_accepted, (uint32_t)state->sampling.penalty_window);
+    uint32_t n_left =
+        MIN(nodes[state->tip].tally.n_accepted, (uint32_t)state->sampling.penalty_window);
     for (node_id id = state->tip; n_left > 0; id = nodes[id].parent) {
         if (!nodes[id].entry.accepted) continue;
         sampler_count(tree->sampler, nodes[id].entry.token);
@@ -44,7 +45,7 @@ static void steer(bough_tree *tree, const struct branch *branch)
         .branch = slots_handle(&tree->slots, slots_id(&tree->slots, branch)),
         .tokens = tree->steered_tokens,
         .n_tokens = state->n_tokens,
-        .n_accepted = state->n_accepted,
+        .n_accepted = tree->history.nodes[state->tip].tally.n_accepted,
         .n_vocab = tree->rows.n_vocab,
     };
     tree->slots.steering = true;
@@ -91,15 +92,20 @@ static bough_status pick(bough_tree *tree, const struct branch *branch, bough_to
     return draw(tree, branch, mask, uniform, token);
 }
 
-void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry)
+void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry, bough_matcher after)
 {
     struct state *state = &branch->state;
+    struct entry placed = state_next_entry(state, entry.token);
+    placed.accepted = entry.accepted;
+    placed.scored = entry.scored;
+    placed.logprob = entry.logprob;
+    placed.filtered_logprob = entry.filtered_logprob;
+    state->tip = history_append(&tree->history, state->tip, &placed);
+    state->matcher = after;
     rows_release(&tree->rows, &state->logits);
     state->output_pass = 0;
-    state->tip = history_append(&tree->history, state->tip, entry);
     state->n_tokens++;
     state->n_pending++;
-    state->n_accepted++;
     state->n_draws++;
     branch->n_moves++;
 }
@@ -107,19 +113,15 @@ void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry)
 /* Needs a reserved node and, if the branch has logits, pick() done on them. */
 static bough_status record(bough_tree *tree, struct branch *branch, bough_token token)
 {
-    struct state *state = &branch->state;
-    if (has_grammar(&state->matcher)) TRY(bough_matcher_accept(&state->matcher, token));
+    const struct state *state = &branch->state;
+    bough_matcher after = state->matcher;
+    if (has_grammar(&after)) TRY(bough_matcher_accept(&after, token));
     struct entry entry = {token, .accepted = true, .scored = state->logits != NULL};
     if (entry.scored) {
         entry.logprob = (float)rows_logprob(&tree->rows, state->logits, token);
         entry.filtered_logprob = (float)sampler_logprob(tree->sampler, token);
-        state->n_scored++;
-        state->logprob += entry.logprob;
-        state->filtered_logprob += entry.filtered_logprob;
-        state->last_logprob = entry.logprob;
-        state->last_filtered_logprob = entry.filtered_logprob;
     }
-    branch_accept(tree, branch, entry);
+    branch_accept(tree, branch, entry, after);
     return BOUGH_OK;
 }
 
@@ -128,7 +130,7 @@ bough_status bough_branch_sample(bough_tree *tree, bough_branch branch, bough_to
     struct branch *found;
     FIND(tree, branch, &found);
     REQUIRE(token);
-    TRY(state_check_logits(&found->state));
+    TRY(decode_logits(tree, found));
     return pick(tree, found, token);
 }
 
@@ -153,6 +155,7 @@ bough_status bough_branch_accept(bough_tree *tree, bough_branch branch, bough_to
     const struct state *state = &found->state;
     TRY(check_not_banned(tree, state, token));
     if (state->logits) {
+        TRY(decode_logits(tree, found));
         float logit = state->logits->logits[token];
         if (!(logit > -INFINITY))
             return FAIL(BOUGH_ENOTOKEN, "token %d has a logit of %g", token, logit);
@@ -220,23 +223,27 @@ bough_status bough_branch_set_steer(bough_tree *tree, bough_branch branch, bough
 
 /* ---- Metrics ----------------------------------------------------------------------------- */
 
+bough_metrics tally_metrics(const struct tally *tally)
+{
+    if (tally->n_scored == 0)
+        return (bough_metrics){.perplexity = INFINITY, .filtered_perplexity = INFINITY};
+    return (bough_metrics){
+        .n_scored = tally->n_scored,
+        .logprob = tally->logprob,
+        .perplexity = exp(-tally->logprob / tally->n_scored),
+        .filtered_perplexity = exp(-tally->filtered_logprob / tally->n_scored),
+        .last_logprob = tally->last_logprob,
+        .last_probability = exp((double)tally->last_filtered_logprob),
+    };
+}
+
 bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branch,
                                       bough_metrics *metrics, size_t size)
 {
     struct branch *found;
     FIND(tree, branch, &found);
     REQUIRE(metrics);
-    const struct state *state = &found->state;
-    bough_metrics ours = {.perplexity = INFINITY, .filtered_perplexity = INFINITY};
-    if (state->n_scored > 0)
-        ours = (bough_metrics){
-            .n_scored = state->n_scored,
-            .logprob = state->logprob,
-            .perplexity = exp(-state->logprob / state->n_scored),
-            .filtered_perplexity = exp(-state->filtered_logprob / state->n_scored),
-            .last_logprob = state->last_logprob,
-            .last_probability = exp((double)state->last_filtered_logprob),
-        };
+    const bough_metrics ours = tally_metrics(&tree->history.nodes[found->state.tip].tally);
     sized_write(metrics, size, &ours, sizeof ours);
     return BOUGH_OK;
 }
@@ -257,7 +264,7 @@ bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough
     FIND(tree, branch, &found);
     REQUIRE(surprisal);
     TRY(tree_check_token(tree, token));
-    TRY(state_check_logits(&found->state));
+    TRY(decode_logits(tree, found));
     *surprisal = -rows_logprob(&tree->rows, found->state.logits, token);
     return BOUGH_OK;
 }

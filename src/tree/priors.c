@@ -9,7 +9,7 @@ static bough_status find_row(bough_tree *tree, bough_branch branch, const float 
 {
     struct branch *found;
     FIND(tree, branch, &found);
-    TRY(state_check_logits(&found->state));
+    TRY(decode_logits(tree, found));
     *logits = found->state.logits->logits;
     return mask_get(&tree->mask, &found->state.matcher, mask);
 }
@@ -61,6 +61,7 @@ bough_status bough_branch_is_legal(bough_tree *tree, bough_branch branch, bough_
     REQUIRE(legal);
     TRY(tree_check_token(tree, token));
     const struct state *state = &found->state;
+    if (state->logits) TRY(decode_logits(tree, found));
     *legal = state->logits ? state->logits->logits[token] > -INFINITY
                            : !vocab_map_lacks(tree->biases.places, token);
     if (!*legal || !has_grammar(&state->matcher)) return BOUGH_OK;

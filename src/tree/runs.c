@@ -28,9 +28,9 @@ bough_status bough_branch_prefill(bough_tree *tree, bough_branch branch, const b
     struct branch *found;
     FIND(tree, branch, &found);
     if (n_tokens == 0) return BOUGH_OK;
-    decode_begin(tree);
+    TRY(decode_begin(tree));
     TRY(add_run(tree, found, &(bough_run){branch, tokens, n_tokens, flags, NULL}));
-    return decode_run(tree);
+    return decode_run(tree, NULL);
 }
 
 bough_status bough_branch_step(bough_tree *tree, bough_branch branch, bough_token token)
@@ -45,10 +45,24 @@ bough_status bough_tree_decode_each(bough_tree *tree, const bough_branch *branch
     if (n == 0) return BOUGH_OK;
     REQUIRE(branches);
     REQUIRE(tokens);
-    decode_begin(tree);
+    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++)
         TRY(add_batched_run(tree, &(bough_run){branches[i], &tokens[i], 1, 0, NULL}, i));
-    return decode_run(tree);
+    return decode_run(tree, NULL);
+}
+
+/* A run's first token is scored by the branch's logits, so those that were dropped come first. */
+static bough_status recompute_for_scores(bough_tree *tree, const bough_run *runs, size_t n_runs)
+{
+    TRY(decode_begin(tree));
+    for (size_t i = 0; i < n_runs; i++) {
+        if (runs[i].branch == 0 || runs[i].n_tokens == 0) continue;
+        struct branch *branch;
+        TRY(decode_claim(tree, runs[i].branch, i, &branch));
+        if (runs[i].logprobs && branch->state.logits)
+            TRY(tree_at_index(i, decode_add_logits(tree, branch)));
+    }
+    return decode_run(tree, NULL);
 }
 
 bough_status bough_tree_decode(bough_tree *tree, const bough_run *runs, size_t n_runs)
@@ -56,9 +70,10 @@ bough_status bough_tree_decode(bough_tree *tree, const bough_run *runs, size_t n
     REQUIRE(tree);
     if (n_runs == 0) return BOUGH_OK;
     REQUIRE(runs);
-    decode_begin(tree);
+    TRY(recompute_for_scores(tree, runs, n_runs));
+    TRY(decode_begin(tree));
     for (size_t i = 0; i < n_runs; i++) TRY(add_batched_run(tree, &runs[i], i));
-    return decode_run(tree);
+    return decode_run(tree, NULL);
 }
 
 bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, size_t n)
@@ -66,7 +81,7 @@ bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, si
     REQUIRE(tree);
     if (n == 0) return BOUGH_OK;
     REQUIRE(branches);
-    decode_begin(tree);
+    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++) {
         if (branches[i] == 0) continue;
         struct branch *branch;
@@ -74,18 +89,16 @@ bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, si
         struct job job = {branch, .n_tokens = branch->state.n_pending, .wants_logits = true};
         if (job.n_tokens > 0) TRY(tree_at_index(i, decode_add(tree, job)));
     }
-    return decode_run(tree);
+    return decode_run(tree, NULL);
 }
 
-/* Whether a replay lacks room beside the branch's old cells, and would have it in their place. */
-static bool must_replace(const bough_tree *tree, const struct state *state)
+static bough_status restore(bough_tree *tree, node_id decoded)
 {
-    if (state->sequence == NO_SEQUENCE) return false;
-    const struct sequence *sequence = &tree->sequences.items[state->sequence];
-    int32_t n_lacking = (int32_t)state_n_decoded(state) - tree_free_cells(tree);
-    if (n_lacking <= 0 && tree->sequences.n_used < tree->shape.n_sequences) return false;
-    return sequence->n_branches == 1 &&
-           n_lacking <= history_own_cells(&tree->history, sequence->tip);
+    if (sequences_have_ready(tree, decoded)) return BOUGH_OK;
+    int32_t sequence;
+    TRY(restore_list(tree, decoded, 0, &sequence));
+    sequence_unclaim(tree, sequence);
+    return BOUGH_OK;
 }
 
 bough_status bough_branch_replay(bough_tree *tree, bough_branch branch)
@@ -93,25 +106,19 @@ bough_status bough_branch_replay(bough_tree *tree, bough_branch branch)
     struct branch *found;
     FIND(tree, branch, &found);
     struct state *state = &found->state;
-    struct job job = {found, .n_tokens = state_n_decoded(state), .wants_logits = true,
-                      .from_start = true};
-    if (job.n_tokens == 0) return BOUGH_OK;
+    struct node *last = &tree->history.nodes[state->decoded];
+    if (state->n_pending > 0 || state->n_tokens == 0 || state_logits(state) ||
+        last->entry.token == BOUGH_NO_TOKEN)
+        return restore(tree, state->decoded);
 
-    decode_begin(tree);
-    TRY(decode_add(tree, job));
-    if (must_replace(tree, state)) {
-        /* Take the memory first, so that only the engine can leave the branch poisoned. */
-        TRY(history_reserve(&tree->history, state->n_tokens));
-        TRY(rows_reserve(&tree->rows, 1));
-        sequence_poison(tree, state);
-    }
-
-    struct row *edited = state->logits && state->logits->edited ? state->logits : NULL;
-    if (!edited) return decode_run(tree);
-    edited->n_refs++;
-    bough_status status = decode_run(tree);
-    rows_release(&tree->rows, &state->logits);
-    state->logits = edited;
+    /* Computing its logits leaves it in the cache. */
+    bool had_logits = state->logits != NULL, was_lost = last->lost;
+    if (!had_logits) TRY(rows_make_dropped(&tree->rows, &state->logits));
+    last->lost = false;
+    bough_status status = decode_logits(tree, found);
+    if (status == BOUGH_OK) return BOUGH_OK;
+    tree->history.nodes[state->decoded].lost |= was_lost;
+    if (!had_logits) rows_release(&tree->rows, &state->logits);
     return status;
 }
 
@@ -122,9 +129,11 @@ bough_status bough_branch_capture_logits(bough_tree *tree, bough_branch branch)
     struct state *state = &found->state;
     if (state->output_pass == 0 || state->output_pass != context_pass(tree->context))
         return FAIL(BOUGH_ENOLOGITS, "the engine's last pass has no logits for this branch's end");
-    if (state->logits && !state->logits->edited) return BOUGH_OK; /* a copy of the same ones */
+    if (state_logits(state) && !state->logits->edited)
+        return BOUGH_OK; /* a copy of the same ones */
     TRY(rows_reserve(&tree->rows, 1));
     rows_release(&tree->rows, &state->logits);
     state->logits = rows_take(&tree->rows, context_logits(tree->context, state->output_index));
+    if (tree->history.nodes[state->tip].entry.token == BOUGH_NO_TOKEN) rows_pin(state->logits);
     return BOUGH_OK;
 }

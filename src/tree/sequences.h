@@ -1,50 +1,56 @@
-/* The engine's sequences, shared by branches until they decode.
- *
- * Copying a sequence scans the whole cache and there are at most 256, so a fork takes none: it
- * joins its parent's. All branches on a sequence have the same decoded tokens. */
+/* The engine's sequences. Each holds the cells of one list of nodes, and belongs to no branch: a
+ * branch is resident if some sequence passes through its decoded tokens. So a fork takes none, and
+ * parking a sequence touches no branch. */
 #ifndef BOUGH_TREE_SEQUENCES_H
 #define BOUGH_TREE_SEQUENCES_H
 
-#include "tree/slots.h"
+#include "tree/history.h"
+
+enum { NO_SEQUENCE = -1 };
 
 struct sequence {
-    uint32_t n_branches; /* 0 if it is free */
-    node_id tip;         /* it holds the cells of this list, and its branches keep the list alive */
+    node_id tip;    /* NO_NODE if it is empty. The branches keep the list alive */
+    bool has_state; /* the recurrent state after `tip`; never on other models */
+    bool claimed;   /* by a job of the current wave */
+    uint64_t last_use;
 };
 
 struct sequences {
     struct sequence items[BOUGH_MAX_SEQUENCES];
-    int32_t n_used;
-    size_t n_poisoned; /* branches that have decoded tokens and no sequence */
+    uint64_t n_uses;
 };
 
-static inline uint32_t state_n_decoded(const struct state *state)
-{
-    return state->n_tokens - state->n_pending;
-}
+int32_t sequences_n_used(const bough_tree *tree);
+size_t sequences_n_resident(const bough_tree *tree);
 
-static inline int32_t state_position(const struct state *state)
-{
-    return state->start_position + (int32_t)state_n_decoded(state);
-}
+/* Whether a branch whose decoded tokens end there can go on with nothing copied in or replayed. */
+bool sequences_have_ready(const bough_tree *tree, node_id node);
 
-static inline bool state_poisoned(const struct state *state)
-{
-    return state->sequence == NO_SEQUENCE && state_n_decoded(state) > 0;
-}
+/* One that passes through a resident node. */
+int32_t sequence_through(const bough_tree *tree, node_id node);
 
-/* Counts a branch in, or out, with the sequence that its state names. The last one out clears the
- * sequence and frees its cells. */
-void sequence_join(bough_tree *tree, const struct state *state);
-void sequence_leave(bough_tree *tree, const struct state *state);
+/* One with the recurrent state after `node`, or NO_SEQUENCE. */
+int32_t sequence_with_state(const bough_tree *tree, node_id node);
 
 /* Records that the engine's sequence now holds the list that ends at `tip`. */
 void sequence_set_tip(bough_tree *tree, int32_t sequence, node_id tip);
 
-/* The first free sequence from `first` on. There has to be one. */
-int32_t sequence_next_free(const bough_tree *tree, int32_t first);
+/* Takes it back to `tip`, which is on its list. The cells that it alone held are gone. */
+void sequence_cut(bough_tree *tree, int32_t sequence, node_id tip);
 
-/* Takes a branch off its sequence. It keeps its tokens and logits. */
-void sequence_poison(bough_tree *tree, struct state *state);
+/* Records that it has decoded the nodes after its tip up to `last`. If they are in the cache
+ * already, which they are all or none, it trades its new cells for those. */
+void sequence_absorb(bough_tree *tree, int32_t sequence, node_id last);
+
+/* After a failed pass that may have had tokens of it, takes it back to its tip. */
+void sequence_roll_back(bough_tree *tree, int32_t sequence);
+
+void sequence_claim(bough_tree *tree, int32_t sequence);
+
+/* Ends the claim, and empties the sequence if others have all that it has. */
+void sequence_unclaim(bough_tree *tree, int32_t sequence);
+
+/* Gives up a reference to a list. Nodes that no branch has any more go, with their cells. */
+void tree_release_list(bough_tree *tree, node_id tip);
 
 #endif

@@ -21,14 +21,14 @@ void slots_free(struct slots *slots)
     bough_free(slots->branches);
 }
 
-static bough_status check_not_steering(const struct slots *slots)
+bough_status slots_check_not_steering(const struct slots *slots)
 {
     return slots->steering ? FAIL(BOUGH_EINVAL, "a steer callback cannot call its tree") : BOUGH_OK;
 }
 
 bough_status slots_reserve(struct slots *slots, size_t n)
 {
-    TRY(check_not_steering(slots));
+    TRY(slots_check_not_steering(slots));
     if (n <= slots->n_free) return BOUGH_OK;
     size_t n_new = n - slots->n_free;
     if (n_new > BOUGH_MAX_BRANCHES - slots->n_made)
@@ -96,7 +96,7 @@ void slots_make_root(struct slots *slots, struct branch *branch)
 
 bough_status slots_find(const struct slots *slots, bough_branch handle, struct branch **branch)
 {
-    TRY(check_not_steering(slots));
+    TRY(slots_check_not_steering(slots));
     slot_id id = (slot_id)handle;
     if (id > slots->n_made || !slots->branches[id].live || slots_handle(slots, id) != handle)
         return FAIL(BOUGH_ESTALE, "branch %#" PRIx64 " has ended, or never was in this tree",

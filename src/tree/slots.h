@@ -1,4 +1,4 @@
-/* Branches, their handles and their family links. What a branch holds is tree.h's business. */
+/* Branches, their handles and their family links. What a branch holds is state.h's business. */
 #ifndef BOUGH_TREE_SLOTS_H
 #define BOUGH_TREE_SLOTS_H
 
@@ -10,17 +10,13 @@ typedef uint32_t slot_id;
 /* Slot 0 is no branch. It stands in as the parent of the roots, so they need no special cases. */
 enum { NO_SLOT = 0 };
 
-enum { NO_SEQUENCE = -1 };
-
 /* What a fork inherits, and what a fast-forward takes over. */
 struct state {
-    node_id tip;
+    node_id tip, decoded; /* the last of its tokens, and the last that is not pending */
     uint32_t n_tokens;
     uint32_t n_pending;
-    uint32_t n_accepted;
-    int32_t start_position;
-    int32_t sequence;   /* NO_SEQUENCE before the first decode, and when poisoned */
-    struct row *logits; /* NULL while tokens are pending */
+    int32_t start_position, position; /* of its first token, and of the next to be decoded */
+    struct row *logits;               /* NULL while tokens are pending */
 
     bough_sampling sampling;
     uint64_t n_draws; /* accepts since seeding */
@@ -28,10 +24,6 @@ struct state {
 
     bough_matcher matcher; /* past the accepted tokens, pending ones included */
     bough_grammar_order order;
-
-    uint32_t n_scored;
-    double logprob, filtered_logprob; /* sums over the scored tokens */
-    float last_logprob, last_filtered_logprob;
 
     /* The pass that gave its logits, and the index there. Pass 0 is none; a fork starts with it. */
     uint64_t output_pass;
@@ -43,12 +35,14 @@ struct branch {
     bough_steer_fn steer;
     void *steer_user;
     int32_t fork_head;
-    uint64_t n_moves;      /* its decodes and accepts */
+    uint32_t n_rewinds;    /* while this stays the same, its tokens only grow */
+    uint64_t n_moves;      /* its decodes, accepts and rewinds */
     uint64_t parent_moves; /* the parent's, at the fork */
 
     /* The last batched call that named it, and where. */
     uint64_t call;
     size_t call_index;
+    bool has_job;
 
     bool live;
     uint32_t generation;
@@ -68,6 +62,8 @@ struct slots {
 
 bough_status slots_init(struct slots *slots);
 void slots_free(struct slots *slots);
+
+bough_status slots_check_not_steering(const struct slots *slots);
 
 /* Makes sure that `n` more branches can be added. Moves the branches. */
 bough_status slots_reserve(struct slots *slots, size_t n);

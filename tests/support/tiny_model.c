@@ -58,7 +58,7 @@ static struct gguf_context *describe(enum tiny_kind kind)
     gguf_set_val_str(m.gguf, "tokenizer.ggml.model", "no_vocab");
     set_count(&m, "vocab_size", TINY_VOCAB);
     set_count(&m, "context_length", TINY_CONTEXT);
-    set_count(&m, "embedding_length", 64);
+    set_count(&m, "embedding_length", TINY_WIDTH);
     set_count(&m, "block_count", 2);
     set_count(&m, "feed_forward_length", 128);
     set_count(&m, "attention.head_count", kind == TINY_NARROW_HEADS ? 4 : 2);

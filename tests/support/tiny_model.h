@@ -5,7 +5,7 @@
 
 #include "bough.h"
 
-enum { TINY_VOCAB = 128, TINY_CONTEXT = 512, TINY_WINDOW = 8 };
+enum { TINY_VOCAB = 128, TINY_CONTEXT = 512, TINY_WINDOW = 8, TINY_WIDTH = 64 };
 
 enum tiny_kind {
     TINY_PLAIN,          /* llama */

@@ -5,7 +5,7 @@ foreach(call llama_decode llama_get_logits_ith llama_memory_seq_cp bough_matcher
   target_link_options(tree_rig INTERFACE LINKER:--wrap=${call})
 endforeach()
 
-foreach(subject options branches decode failures pick grammar stuck order priors jump verify random)
+foreach(subject options branches decode failures pick grammar stuck order priors jump verify)
   bough_c_test(tree_${subject} test_${subject}.c)
   target_link_libraries(test_tree_${subject} PRIVATE tree_rig)
 endforeach()
@@ -14,6 +14,9 @@ foreach(subject bias steer logits)
   bough_c_test(tree_${subject} test_${subject}.c ../sample/watch.c)
   target_link_libraries(test_tree_${subject} PRIVATE tree_rig)
 endforeach()
+
+bough_c_test(tree_random test_random.c twins.c)
+target_link_libraries(test_tree_random PRIVATE tree_rig)
 
 bough_c_test(tree_real test_real.c)
 

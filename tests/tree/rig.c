@@ -13,7 +13,7 @@ bough_model *model;
 bough_tree *tree;
 struct spy spy;
 
-static struct llama_context *stock;
+static struct llama_context *stock, *watched; /* the second is the one that ran the last pass */
 static int n_polls; /* of should_abort in this pass, or -1 between passes */
 
 /* ---- The spy, put in place by the linker ------------------------------------------------- */
@@ -34,6 +34,7 @@ int32_t __wrap_llama_decode(struct llama_context *context, struct llama_batch ba
     spy.most_outputs = MAX(spy.most_outputs, n_outputs);
     spy.most_tokens = MAX(spy.most_tokens, batch.n_tokens);
     spy.n_passes++;
+    watched = context;
     n_polls = 0;
     int32_t result = __real_llama_decode(context, batch);
     n_polls = -1;
@@ -83,7 +84,7 @@ void rig_close(void)
     if (stock) llama_free(stock);
     bough_model_free(model); /* first: the tree has to keep it alive */
     bough_tree_free(tree);
-    stock = NULL;
+    stock = watched = NULL;
     model = NULL;
     tree = NULL;
     spy = (struct spy){0};
@@ -104,6 +105,15 @@ const bough_token *words(int salt)
     struct rng rng = {7};
     for (size_t i = 0; i < COUNT_OF(tokens); i++) tokens[i] = rng_int(&rng, 0, TINY_VOCAB - 1);
     return &tokens[salt * 37 % N_SALTS];
+}
+
+const float *row_of(bough_token name)
+{
+    static float rows[N_ROWS][TINY_WIDTH];
+    struct rng rng = {11};
+    for (size_t i = 0; rows[N_ROWS - 1][TINY_WIDTH - 1] == 0; i++)
+        rows[i / TINY_WIDTH][i % TINY_WIDTH] = rng_float(&rng, -0.15F, 0.15F);
+    return rows[ROW(0) - name];
 }
 
 bough_sampling seeded(uint64_t seed)
@@ -244,11 +254,20 @@ const float *fresh_logits(const bough_token *tokens, size_t n, int32_t start_pos
         CHECK(stock, "no stock context");
     }
     llama_memory_clear(llama_get_memory(stock), false);
-    llama_pos positions[TINY_CONTEXT];
-    for (size_t i = 0; i < n; i++) positions[i] = start_position + (llama_pos)i;
-    struct llama_batch batch = llama_batch_get_one((llama_token *)tokens, (int32_t)n);
-    batch.pos = positions;
-    assert_int_equal(__real_llama_decode(stock, batch), 0);
+    for (size_t first = 0, end = 0; first < n; first = end) {
+        static float rows[TINY_CONTEXT][TINY_WIDTH];
+        llama_pos positions[4 * TINY_CONTEXT];
+        bool are_rows = tokens[first] < 0;
+        for (; end < n && (tokens[end] < 0) == are_rows; end++)
+            if (are_rows) memcpy(rows[end - first], row_of(tokens[end]), sizeof *rows);
+        size_t n_now = end - first;
+        for (size_t i = 0; i < 4 * n_now; i++)
+            positions[i] = start_position + (llama_pos)(first + i % n_now);
+        struct llama_batch batch = {(int32_t)n_now, .pos = positions};
+        batch.token = are_rows ? NULL : (llama_token *)tokens + first;
+        batch.embd = are_rows ? rows[0] : NULL;
+        assert_int_equal(__real_llama_decode(stock, batch), 0);
+    }
     return __real_llama_get_logits_ith(stock, -1);
 }
 
@@ -297,16 +316,15 @@ static void hash(struct rng *sum, const void *data, size_t n_bytes)
     for (size_t i = 0; i < n_bytes; i++) sum->state = rng_next(sum) + ((const uint8_t *)data)[i];
 }
 
-uint64_t fingerprint(bough_branch branch)
+uint64_t branch_print(bough_branch branch)
 {
     struct rng sum = {0};
     bough_branch_info info = info_of(branch);
-    bough_tree_info all = pressure();
+
     bough_metrics metrics = metrics_of(branch);
-    const uint64_t counts[] = {info.fork_head, info.n_children,      info.n_pending,
-                               info.position,  info.poisoned,        all.n_cells_used,
-                               all.n_branches, all.n_sequences_used, all.n_resident,
-                               info.complete,  info.waiting,         info.grammar_order};
+    const uint64_t counts[] = {
+        info.fork_head,  info.n_children,       info.n_pending, info.position, info.poisoned,
+        info.has_logits, pressure().n_branches, info.complete,  info.waiting,  info.grammar_order};
     for (size_t i = 0; i < COUNT_OF(counts); i++) sum.state = rng_next(&sum) + counts[i];
     hash(&sum, &metrics, sizeof metrics);
     const char *allowed = allowed_by(branch);
@@ -319,13 +337,31 @@ uint64_t fingerprint(bough_branch branch)
     hash(&sum, entries, n * sizeof *entries);
     assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
     hash(&sum, tokens, n * sizeof *tokens);
-    if (info.has_logits) {
+    if (info.has_logits && !info.logits_dropped) {
         bough_token next = BOUGH_NO_TOKEN;
         bough_branch_sample(tree, branch, &next);
         hash(&sum, &next, sizeof next);
         hash(&sum, logits_of(branch), TINY_VOCAB * sizeof(float));
     }
     return sum.state;
+}
+
+uint64_t fingerprint(bough_branch branch)
+{
+    struct rng sum = {branch_print(branch)};
+    bough_tree_info all = pressure();
+    const uint64_t counts[] = {all.n_cells_used, all.n_sequences_used, all.n_resident};
+    hash(&sum, counts, sizeof counts);
+    return sum.state;
+}
+
+void expect_engine_agrees(void)
+{
+    if (!watched || llama_model_is_recurrent(model->llama)) return;
+    /* Magic, sequence, streams, and the cells of the first cache. */
+    static uint32_t blob[1 << 20];
+    assert_true(llama_state_seq_get_data(watched, (uint8_t *)blob, sizeof blob, -1) > 0);
+    assert_int_equal(pressure().n_cells_used, blob[3]);
 }
 
 void expect_free_cells_usable(void)

@@ -43,6 +43,11 @@ int rig_teardown(void **state);
 /* TINY_CONTEXT tokens that depend on `salt`. Valid for the whole run. */
 const bough_token *words(int salt);
 
+/* Random embedding rows, one after the other. ROW(i) names row i among tokens. */
+enum { N_ROWS = 64 };
+#define ROW(i) (-2 - (bough_token)(i))
+const float *row_of(bough_token name);
+
 bough_sampling seeded(uint64_t seed);
 
 /* A root with seed 1 that has read the first n of words(0). */
@@ -85,7 +90,8 @@ const char *finish(bough_branch branch);
 /* The spellings of the tokens that the grammar allows, in order of id and each followed by '|'. */
 const char *allowed_by(bough_branch branch);
 
-/* Stock llama.cpp's logits after these tokens, from an empty cache. Valid until the next call. */
+/* Stock llama.cpp's logits after these tokens and rows, from an empty cache. Valid until the next
+ * call. */
 const float *fresh_logits(const bough_token *tokens, size_t n, int32_t start_position);
 
 double logprob_in(const float *logits, bough_token token);
@@ -98,8 +104,13 @@ void expect_logits(const float *got, const float *expected);
 /* The branch's logits are those of a fresh run of its tokens. */
 void expect_fresh(bough_branch branch);
 
-/* A hash of all that can be read of a branch and of the pressure, to show that nothing changed. */
+/* A hash of all that can be read of a branch, to show that nothing changed; and the same with the
+ * pressure. */
+uint64_t branch_print(bough_branch branch);
 uint64_t fingerprint(bough_branch branch);
+
+/* The tree's count of used cells is llama.cpp's own. */
+void expect_engine_agrees(void);
 
 /* The engine can fill every cell that the tree calls free. Needs a free sequence. */
 void expect_free_cells_usable(void);

@@ -89,6 +89,7 @@ TEST(t3_forks_are_small_and_need_nothing_of_the_engine)
     enum { N = 5000 };
     OPEN(TINY_PLAIN, .n_sequences = 1);
     bough_branch root = prompt(400);
+    spy.n_copies = 0;
     size_t n_bytes = 0; /* counts a grown array in full each time */
     mem_set_hook(add_up, &n_bytes);
     for (size_t n = 1; n <= N; n++) {

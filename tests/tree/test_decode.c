@@ -27,6 +27,7 @@ TEST(d2_many_branches_take_as_few_passes_as_fit)
     enum { N = 40 };
     OPEN(TINY_PLAIN, .n_sequences = N, .n_batch = N);
     bough_branch branches[N] = {prompt(7)};
+    spy.n_copies = 0;
     assert_ok(bough_branch_fork_many(tree, branches[0], 0, N - 1, branches + 1));
     assert_ok(bough_tree_decode_each(tree, branches, words(1), N));
     assert_true(spy.n_passes == 2 && spy.n_copies == N - 1);
@@ -125,7 +126,7 @@ TEST(d10_only_the_owner_captures_the_last_logits)
     assert_ok(bough_tree_decode_each(tree, pair, words(1), 2));
     for (size_t i = 0; i < 2; i++) {
         assert_ok(bough_branch_drop_logits(tree, pair[i]));
-        assert_false(info_of(pair[i]).has_logits);
+        assert_true(info_of(pair[i]).logits_dropped);
         assert_ok(bough_branch_capture_logits(tree, pair[i]));
         expect_fresh(pair[i]);
     }

@@ -19,7 +19,7 @@ TEST(b19_a_full_cache_changes_nothing_and_a_prune_makes_room)
         for (size_t i = 0; i < N; i++) before[i] = fingerprint(branches[i]);
         status = bough_tree_generate(tree, branches, N, crowded[step]);
     }
-    assert_fails(status, BOUGH_EFULL, "needs 4 cells, and 0 of 256 are free");
+    assert_fails(status, BOUGH_EFULL, "needs 4 cells beside its branches' 256, and there are 256");
     assert_int_equal(step, 1 + (256 - 40) / N);
     for (size_t i = 0; i < N; i++) assert_int_equal(fingerprint(branches[i]), before[i]);
 
@@ -49,31 +49,15 @@ TEST(b19_a_full_cache_changes_nothing_and_a_prune_makes_room)
     assert_true(n_same > 2 * MAX_STEPS - 8);
 }
 
-TEST(sequences_are_counted_before_any_work)
-{
-    OPEN(TINY_PLAIN, .n_sequences = 3);
-    bough_branch root = prompt(5), all[] = {fork_of(root), fork_of(root), root, fork_of(root)};
-    uint64_t before = fingerprint(root);
-    assert_fails(bough_tree_decode_each(tree, all, words(1), 4), BOUGH_ESEQUENCES,
-                 "needs 3 more sequences, and 2 of 3 are free");
-    /* An idle fork stays behind on the old sequence, so all three need a new one. */
-    assert_fails(bough_tree_decode_each(tree, all, words(1), 3), BOUGH_ESEQUENCES, "needs 3");
-    assert_true(spy.n_copies == 0 && fingerprint(root) == before);
-
-    assert_ok(bough_branch_prune(tree, all[3]));
-    assert_ok(bough_tree_decode_each(tree, all, words(1), 3));
-    for (size_t i = 0; i < 3; i++) expect_fresh(all[i]);
-}
-
 /* Three passes of 8 tokens: for a branch that moves in place, one that is copied, and a new one. */
 struct scene {
     bough_branch idle;
     bough_run runs[3];
 };
 
-static struct scene set_scene(enum tiny_kind kind)
+static struct scene set_scene(enum tiny_kind kind, bool keep_cells)
 {
-    OPEN(kind, .n_cells = 256, .n_sequences = 6, .n_batch = 8);
+    OPEN(kind, .n_cells = 256, .n_sequences = 6, .n_batch = 8, .keep_cells = keep_cells);
     bough_branch idle = prompt(7), alone = fork_of(idle);
     assert_ok(bough_branch_step(tree, alone, 3));
     return (struct scene){idle,
@@ -96,7 +80,7 @@ TEST(d4_a_failure_in_any_pass_is_taken_back)
     int *faults[] = {&spy.abort_in_pass, &spy.abort_after_pass, &spy.fail_pass};
     for (size_t fault = 0; fault < COUNT_OF(faults); fault++) {
         for (int pass = 1; pass <= 3; pass++) {
-            struct scene scene = set_scene(pass == 2 ? TINY_SLIDING : TINY_PLAIN);
+            struct scene scene = set_scene(pass == 2 ? TINY_SLIDING : TINY_PLAIN, false);
             uint64_t before[3];
             for (size_t i = 0; i < 3; i++) before[i] = fingerprint(scene.runs[i].branch);
             *faults[fault] = spy.n_passes + pass - (faults[fault] == &spy.abort_after_pass);
@@ -111,10 +95,25 @@ TEST(d4_a_failure_in_any_pass_is_taken_back)
     }
 }
 
-TEST(d4_a_recurrent_state_that_moved_is_poisoned_and_replayed)
+TEST(d4_a_recurrent_state_that_moved_is_replayed_when_it_is_needed)
 {
-    for (enum tiny_kind kind = TINY_RECURRENT; kind <= TINY_HYBRID; kind++) {
-        struct scene scene = set_scene(kind);
+    for (enum tiny_kind kind = TINY_RECURRENT; kind <= TINY_HYBRID_SLIDING; kind++) {
+        struct scene scene = set_scene(kind, false);
+        bough_branch alone = scene.runs[0].branch;
+        uint64_t before = branch_print(alone);
+        spy.abort_after_pass = spy.n_passes + 2;
+        assert_fails(bough_tree_decode(tree, scene.runs, 3), BOUGH_EABORTED, "");
+        spy.abort_after_pass = 0;
+        assert_true(branch_print(alone) == before && !info_of(alone).resident);
+        expect_scene_works(&scene);
+        assert_int_equal(pressure().n_replayed, 1); /* from its parent's state */
+    }
+}
+
+TEST(d4_with_keep_cells_it_is_poisoned_until_a_replay)
+{
+    for (enum tiny_kind kind = TINY_RECURRENT; kind <= TINY_HYBRID_SLIDING; kind++) {
+        struct scene scene = set_scene(kind, true);
         bough_branch alone = scene.runs[0].branch;
         spy.abort_after_pass = spy.n_passes + 2;
         assert_fails(bough_tree_decode(tree, scene.runs, 3), BOUGH_EABORTED, "");
@@ -122,78 +121,74 @@ TEST(d4_a_recurrent_state_that_moved_is_poisoned_and_replayed)
 
         bough_branch_info info = info_of(alone);
         assert_true(info.poisoned && !info.resident && info.n_tokens == 8);
-        assert_true(pressure().n_resident == 3 && pressure().n_cells_used == 7);
+        assert_true(pressure().n_resident == 3 && pressure().n_cells_used == 8);
         assert_fails(bough_branch_step(tree, alone, 1), BOUGH_EPOISONED, "replay");
         bough_branch heir = fork_of(alone);
         assert_true(info_of(heir).poisoned && pressure().n_resident == 3);
         assert_ok(bough_branch_prune(tree, heir));
 
+        spy.abort_after_pass = spy.n_passes;
+        assert_fails(bough_branch_replay(tree, alone), BOUGH_EABORTED, "");
+        assert_true(info_of(alone).poisoned);
+        spy.abort_after_pass = 0;
         assert_ok(bough_branch_replay(tree, alone));
-        assert_true(pressure().n_resident == 4 && pressure().n_cells_used == 7 + 8);
+        assert_true(pressure().n_resident == 4 && pressure().n_cells_used == 8);
         expect_fresh(alone);
         expect_scene_works(&scene);
     }
 }
 
-TEST(d4_an_engine_error_poisons_every_recurrent_state)
+TEST(d4_an_engine_error_costs_every_recurrent_state)
 {
-    struct scene scene = set_scene(TINY_HYBRID);
+    struct scene scene = set_scene(TINY_HYBRID, true);
     spy.fail_pass = spy.n_passes + 1;
     assert_fails(bough_tree_decode(tree, scene.runs, 3), BOUGH_EENGINE, "code -3");
-    assert_true(pressure().n_resident == 1 && pressure().n_cells_used == 0); /* the empty one */
+    assert_int_equal(pressure().n_resident, 1); /* the empty one */
+    assert_true(info_of(scene.idle).poisoned);
     assert_ok(bough_branch_replay(tree, scene.idle));
     for (size_t i = 0; i < 3; i++) assert_ok(bough_branch_replay(tree, scene.runs[i].branch));
     expect_scene_works(&scene);
 }
 
-TEST(d4_a_window_is_poisoned_just_when_it_lost_a_cell_that_it_needs)
+TEST(d4_a_window_keeps_its_cells_however_far_the_failed_decode_went)
 {
-    enum { BATCH = 16, LENGTH = 10, N_UNNEEDED = LENGTH - (TINY_WINDOW - 1) };
-    for (size_t n_reused = 1; n_reused <= LENGTH; n_reused++) {
-        /* The first pass fills the gap in front, and the second reuses the root's oldest cells. */
+    enum { BATCH = 16, LENGTH = 10 };
+    for (size_t n_beyond = 1; n_beyond <= LENGTH; n_beyond++) {
+        /* The first pass fills the gap in front. Left alone, llama.cpp would put the second in the
+         * root's oldest cells. */
         OPEN(TINY_SLIDING, .n_cells = 256, .n_batch = BATCH);
         bough_branch in_front = prompt(BATCH), root = prompt(LENGTH);
         assert_ok(bough_branch_prune(tree, in_front));
         spy.abort_in_pass = spy.n_passes + 2;
-        assert_fails(bough_branch_prefill(tree, root, words(1), BATCH + n_reused, 0),
+        assert_fails(bough_branch_prefill(tree, root, words(1), BATCH + n_beyond, 0),
                      BOUGH_EABORTED, "");
-        assert_int_equal(info_of(root).poisoned, n_reused > N_UNNEEDED);
-        if (n_reused > N_UNNEEDED) assert_ok(bough_branch_replay(tree, root));
         assert_ok(bough_branch_step(tree, root, 1));
         expect_fresh(root);
+        assert_int_equal(pressure().n_replayed, 0);
     }
 }
 
-TEST(a_replay_gives_up_the_old_cells_only_if_it_must_and_that_helps)
+TEST(d4_a_failure_in_a_late_wave_takes_the_earlier_ones_back)
 {
-    OPEN(TINY_PLAIN, .n_cells = 256, .n_sequences = 2);
-    bough_branch root = prompt(100);
-    assert_ok(bough_branch_accept(tree, root, 1));
-    uint64_t before = fingerprint(root);
-    spy.abort_in_pass = spy.n_passes + 1;
-    assert_fails(bough_branch_replay(tree, root), BOUGH_EABORTED, "");
-    assert_int_equal(fingerprint(root), before);
-    assert_ok(bough_branch_replay(tree, root));
-    assert_int_equal(fingerprint(root), before);
+    enum { N = 7 };
+    for (enum tiny_kind kind = 0; kind < N_TINY_KINDS; kind++) {
+        OPEN_WITH_TEXT(kind, .n_cells = 256, .n_sequences = 2);
+        bough_branch kids[N];
+        bough_token tokens[N];
+        assert_ok(bough_branch_fork_many(tree, prompt_under("root ::= [a-z]{99}"), 0, N, kids));
+        for (int step = 0; step < 3; step++) assert_ok(bough_tree_generate(tree, kids, N, tokens));
+        uint64_t before[N];
+        for (size_t i = 0; i < N; i++) before[i] = branch_print(kids[i]);
 
-    bough_branch child = fork_of(root); /* shares 100 cells, and has 80 of its own */
-    bough_token more[80] = {1};
-    assert_ok(bough_branch_prefill(tree, child, more, 80, 0));
-    before = fingerprint(child);
-    assert_fails(bough_branch_replay(tree, child), BOUGH_EFULL, "180 cells");
-    assert_int_equal(fingerprint(child), before);
-
-    assert_ok(bough_branch_keep_only(tree, child));
-    assert_ok(bough_branch_replay(tree, child));
-    expect_fresh(child);
-
-    OPEN(TINY_PLAIN, .n_sequences = 1);
-    root = prompt(9);
-    assert_ok(bough_branch_replay(tree, root));
-    expect_fresh(root);
-    fork_of(root);
-    assert_fails(bough_branch_replay(tree, root), BOUGH_ESEQUENCES, "0 of 1");
-    assert_false(info_of(root).poisoned);
+        spy.abort_after_pass = spy.n_passes + 3;
+        assert_fails(bough_tree_generate(tree, kids, N, tokens), BOUGH_EABORTED, "");
+        spy.abort_after_pass = 0;
+        for (size_t i = 0; i < N; i++)
+            assert_true(branch_print(kids[i]) == before[i] && tokens[i] == BOUGH_NO_TOKEN);
+        expect_engine_agrees();
+        assert_ok(bough_tree_flush(tree, kids, N));
+        for (size_t i = 0; i < N; i++) expect_fresh(kids[i]);
+    }
 }
 
 /* ---- Out of memory ----------------------------------------------------------------------- */
@@ -311,6 +306,41 @@ static uint64_t use_a_grammar(void)
     return fingerprint(kids[0]) + 3 * fingerprint(kids[1]) + 5 * fingerprint(kids[2]);
 }
 
+/* Parking changes the pressure and the rounding, but no branch. */
+#define ENDURE(witness, call)                                                                      \
+    do {                                                                                           \
+        uint64_t before = branch_print(witness);                                                   \
+        arm();                                                                                     \
+        if (!starved(call)) break;                                                                 \
+        assert_int_equal(branch_print(witness), before);                                           \
+        expect_engine_agrees();                                                                    \
+        assert_ok(call);                                                                           \
+    } while (0)
+
+static enum tiny_kind parked_kind;
+
+static uint64_t use_parking(void)
+{
+    enum { N = 5 };
+    OPEN(parked_kind, .n_cells = 256, .n_sequences = 2, .kernels = "off", .checkpoint_interval = 8);
+    bough_branch root = prompt(0), kids[N];
+    const bough_segment stream[] = {{words(1), .n = 3},
+                                    {.rows = row_of(ROW(0)), .n = 2, .width = TINY_WIDTH},
+                                    {words(2), .n = 4}};
+    ENDURE(root, bough_branch_place(tree, root, stream, 3, 0, NULL, 0));
+    assert_ok(bough_branch_fork_many(tree, root, 0, N, kids));
+    for (int i = 0; i < 3; i++) ENDURE(kids[0], bough_tree_decode_each(tree, kids, words(i), N));
+    ENDURE(kids[1], bough_branch_rewind(tree, kids[1], 7));
+    ENDURE(kids[2], bough_branch_drop_logits(tree, kids[2]));
+    ENDURE(kids[3], bough_branch_prefill(tree, kids[3], words(3), 240, 0));
+    ENDURE(kids[4], bough_branch_replay(tree, kids[4]));
+    ENDURE(kids[0], bough_branch_merge_logits(tree, kids[0], kids + 1, 2, 1));
+    const bough_token expected[] = {words(1)[0], words(1)[1], words(1)[2], ROW(0),
+                                    ROW(1),      words(2)[0], words(2)[1]};
+    expect_logits(logits_of(kids[1]), fresh_logits(expected, COUNT_OF(expected), 0));
+    return info_of(kids[3]).n_tokens;
+}
+
 /* Returns how many allocations the work makes. */
 static int fail_each_allocation(uint64_t (*work)(void))
 {
@@ -333,6 +363,12 @@ TEST(each_allocation_may_fail)
     assert_true(fail_each_allocation(use_everything) > 30);
 }
 
+TEST(each_allocation_of_parking_may_fail)
+{
+    for (parked_kind = TINY_SLIDING; parked_kind <= TINY_HYBRID; parked_kind += 2)
+        assert_true(fail_each_allocation(use_parking) > 30);
+}
+
 TEST(each_allocation_under_a_grammar_may_fail)
 {
     assert_true(fail_each_allocation(use_a_grammar) > 30);
@@ -342,13 +378,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(b19_a_full_cache_changes_nothing_and_a_prune_makes_room),
-        cmocka_unit_test(sequences_are_counted_before_any_work),
         cmocka_unit_test(d4_a_failure_in_any_pass_is_taken_back),
-        cmocka_unit_test(d4_a_recurrent_state_that_moved_is_poisoned_and_replayed),
-        cmocka_unit_test(d4_an_engine_error_poisons_every_recurrent_state),
-        cmocka_unit_test(d4_a_window_is_poisoned_just_when_it_lost_a_cell_that_it_needs),
-        cmocka_unit_test(a_replay_gives_up_the_old_cells_only_if_it_must_and_that_helps),
+        cmocka_unit_test(d4_a_recurrent_state_that_moved_is_replayed_when_it_is_needed),
+        cmocka_unit_test(d4_with_keep_cells_it_is_poisoned_until_a_replay),
+        cmocka_unit_test(d4_an_engine_error_costs_every_recurrent_state),
+        cmocka_unit_test(d4_a_window_keeps_its_cells_however_far_the_failed_decode_went),
+        cmocka_unit_test(d4_a_failure_in_a_late_wave_takes_the_earlier_ones_back),
         cmocka_unit_test(each_allocation_may_fail),
+        cmocka_unit_test(each_allocation_of_parking_may_fail),
         cmocka_unit_test(each_allocation_under_a_grammar_may_fail),
     };
     return RUN(tests);

@@ -299,7 +299,7 @@ TEST(s2_an_illegal_token_is_refused_and_changes_nothing)
             assert_fails(bough_branch_accept(tree, root, token_for(illegal[i])), BOUGH_ENOTOKEN,
                          "grammar");
         assert_int_equal(fingerprint(root), before);
-        assert_ok(bough_branch_drop_logits(tree, root));
+        assert_ok(bough_branch_prefill(tree, root, words(1), 1, BOUGH_DECODE_NO_LOGITS));
     }
 }
 

@@ -158,7 +158,7 @@ TEST(g6_a_jump_stops_at_its_limits)
 
 TEST(g6_a_jump_that_fails_changes_nothing)
 {
-    OPEN_WITH_TEXT(TINY_PLAIN, .n_cells = 256, .n_batch = 8);
+    OPEN_WITH_TEXT(TINY_PLAIN, .n_cells = 256, .n_batch = 8, .keep_cells = true);
     bough_branch root = prompt_under("root ::= [xy] \"-\"{10} \" cat\" [s!]");
     ACCEPT(root, "x");
     bough_branch three[] = {fork_of(root), root, fork_of(root)}, filler = prompt(230);
@@ -183,7 +183,7 @@ TEST(g6_a_jump_that_fails_changes_nothing)
 
 TEST(d4_a_jump_that_poisons_a_branch_still_takes_its_tokens_back)
 {
-    OPEN_WITH_TEXT(TINY_RECURRENT, .n_batch = 8);
+    OPEN_WITH_TEXT(TINY_RECURRENT, .n_batch = 8, .keep_cells = true);
     bough_branch root = prompt_under("root ::= \"-\"{20}");
     spy.abort_after_pass = spy.n_passes + 1;
     assert_fails(bough_tree_jump_forward(tree, &root, 1, 0, NULL, NULL), BOUGH_EABORTED, "");

@@ -57,14 +57,13 @@ TEST(s6_an_overwrite_is_the_branchs_own_and_counts_as_raw)
     expect_fresh(after);
 }
 
-TEST(s6_a_replay_keeps_an_edit_and_a_capture_undoes_it)
+TEST(s6_a_drop_and_a_replay_keep_an_edit_and_a_capture_undoes_it)
 {
     OPEN(TINY_PLAIN, .n_sequences = 2);
     const float row[TINY_VOCAB] = {[5] = 100};
     bough_branch root = prompt(3);
     set_logits(root, row);
-    spy.fail_pass = spy.n_passes + 1;
-    assert_fails(bough_branch_replay(tree, root), BOUGH_EENGINE, "");
+    assert_ok(bough_branch_drop_logits(tree, root));
     assert_ok(bough_branch_replay(tree, root));
     assert_memory_equal(logits_of(root), row, sizeof row);
     assert_ok(bough_branch_capture_logits(tree, root));
@@ -175,7 +174,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(s6_logits_are_read_at_checked_indices),
         cmocka_unit_test(s6_an_overwrite_is_the_branchs_own_and_counts_as_raw),
-        cmocka_unit_test(s6_a_replay_keeps_an_edit_and_a_capture_undoes_it),
+        cmocka_unit_test(s6_a_drop_and_a_replay_keep_an_edit_and_a_capture_undoes_it),
         cmocka_unit_test(s6_a_bad_overwrite_changes_nothing),
         cmocka_unit_test(s6_a_merge_adds_alpha_times_the_sum),
         cmocka_unit_test(s6_a_merge_makes_no_nan_and_revives_no_token),

@@ -81,7 +81,7 @@ static void exercise(int32_t n_sequences)
     if (n < BOUGH_MAX_SEQUENCES) assert_ok(bough_branch_prefill(tree, branches[0], words(0), 9, 0));
     assert_ok(bough_branch_fork_many(tree, branches[0], 0, n - 1, branches + 1));
     assert_ok(bough_tree_decode_each(tree, branches, words(1), n));
-    assert_int_equal(pressure().n_sequences_used, n);
+    assert_int_equal(pressure().n_sequences_used, MIN(n_sequences, pressure().n_sequences));
     expect_fresh(branches[0]);
     expect_fresh(branches[n - 1]);
 }

@@ -1,168 +1,17 @@
-/* A seeded run of every operation, on a plain model of the tree in which each branch has arrays of
- * its own. Logits are compared with a fresh run on stock llama.cpp, pressure (T8) with a count
- * of distinct cells, masks with a place in a repeating form, and picks with a dense bias. */
-#include "tree/rig.h"
+/* A seeded run of every operation on every kind of memory, with a small cache and few sequences.
+ * After each move the tree is checked against its twins. */
+#include "tree/twins.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    N_TWINS = 12,
-    N_CELLS = 256,
-    N_SEQUENCES = 7,
-    MAX_RUN = 30,
-    MAX_LENGTH = 150,
-    N_MOVES = 500
-};
+enum { N_CELLS = 256, N_MOVES = 400 };
 
-struct twin {
-    bough_branch handle; /* 0 if unused */
-    bough_branch parent;
-    bool poisoned;
-    int start, n_tokens, n_decoded;
-    bough_token tokens[MAX_LENGTH + MAX_RUN];
-    int cells[MAX_LENGTH + MAX_RUN]; /* a number that is never reused, for each decoded token */
-    int last_move, forked_at;        /* times, on the clock below */
-    const char *form; /* NULL, or the text that its grammar repeats, where ? is any letter */
-    size_t n_bytes;   /* accepted under that grammar */
-    float bias[TINY_VOCAB];
-};
-
-static struct twin twins[N_TWINS];
 static struct rng rng;
-static int now, n_cells_ever;
-static enum tiny_kind kind;
-static struct {
-    int compared, tipped, full, crowded, aborted, poisoned, forwarded, refused, jumped, swayed;
-} seen;
+static bough_tree_options options;
 
-/* The first live twin from `twin` on, or NULL. */
-static struct twin *live_from(struct twin *twin)
-{
-    while (twin < twins + N_TWINS && !twin->handle) twin++;
-    return twin < twins + N_TWINS ? twin : NULL;
-}
-
-#define EACH_LIVE(name)                                                                            \
-    struct twin *name = live_from(twins);                                                          \
-    name;                                                                                          \
-    (name) = live_from((name) + 1)
-
-static struct twin *find(bough_branch handle)
-{
-    for (size_t i = 0; i < N_TWINS; i++)
-        if (twins[i].handle == handle) return &twins[i];
-    return NULL;
-}
-
-static bool has_children(const struct twin *parent)
-{
-    for (EACH_LIVE(twin))
-        if (twin->parent == parent->handle) return true;
-    return false;
-}
-
-/* How many of the twin's cells no earlier twin has. Cells are only ever shared from the start. */
-static int cells_first_seen_in(const struct twin *twin, bool *same_as_earlier)
-{
-    int n_shared = 0;
-    for (EACH_LIVE(other)) {
-        if (other >= twin || other->poisoned) continue;
-        int n = 0;
-        while (n < MIN(twin->n_decoded, other->n_decoded) && twin->cells[n] == other->cells[n]) n++;
-        n_shared = MAX(n_shared, n);
-        *same_as_earlier |= n == twin->n_decoded && n == other->n_decoded;
-    }
-    return twin->n_decoded - n_shared;
-}
-
-/* How many bytes the token adds to the twin's text, or -1 if its form has no place for it. */
-static int fit(const struct twin *twin, bough_token token)
-{
-    if (!twin->form) return 0;
-    if (bough_token_is_end(model, token)) return -1;
-    const char *bytes;
-    size_t n_bytes;
-    assert_ok(bough_token_bytes(model, token, &bytes, &n_bytes));
-    for (size_t i = 0; i < n_bytes; i++) {
-        char wanted = twin->form[(twin->n_bytes + i) % strlen(twin->form)];
-        if (wanted == '?' ? bytes[i] < 'a' || bytes[i] > 'z' : bytes[i] != wanted) return -1;
-    }
-    return (int)n_bytes;
-}
-
-static void check_mask(const struct twin *twin)
-{
-    float logits[TINY_VOCAB] = {0};
-    assert_ok(bough_branch_apply_mask(tree, twin->handle, logits, TINY_VOCAB));
-    for (bough_token token = 0; token < TINY_VOCAB; token++)
-        CHECK((logits[token] == 0) == (fit(twin, token) >= 0), "move %d, token %d", now, token);
-}
-
-static bool may_accept(const struct twin *twin, bough_token token)
-{
-    return fit(twin, token) >= 0 && twin->bias[token] > -INFINITY;
-}
-
-/* All twins are greedy. */
-static void check_pick(const struct twin *twin)
-{
-    float plain[TINY_VOCAB], biased[TINY_VOCAB];
-    const float *logits = logits_of(twin->handle);
-    for (bough_token token = 0; token < TINY_VOCAB; token++) {
-        plain[token] = fit(twin, token) >= 0 ? logits[token] : -INFINITY;
-        biased[token] = plain[token] + twin->bias[token];
-    }
-    bough_token best = best_in(biased), token = best;
-    assert_fails(bough_branch_sample(tree, twin->handle, &token),
-                 may_accept(twin, best) ? BOUGH_OK : BOUGH_ENOTOKEN, "");
-    CHECK(token == best, "move %d picks %d, not %d", now, token, best);
-    seen.swayed += best != best_in(plain);
-}
-
-static void check_all(void)
-{
-    int n_branches = 0, n_resident = 0, n_cells = 0, n_sequences = 0;
-    for (EACH_LIVE(twin)) {
-        bough_branch_info info = info_of(twin->handle);
-        assert_true(info.parent == twin->parent && info.poisoned == twin->poisoned);
-        assert_int_equal(info.position, twin->start + twin->n_decoded);
-        const bough_token *tokens;
-        size_t n;
-        assert_ok(bough_branch_tokens(tree, twin->handle, 0, &tokens, &n));
-        assert_int_equal(n, twin->n_tokens);
-        assert_memory_equal(tokens, twin->tokens, n * sizeof *tokens);
-        check_mask(twin);
-        if (info.has_logits) check_pick(twin);
-
-        n_branches++;
-        if (twin->poisoned) continue;
-        bool same_as_earlier = false;
-        n_resident++;
-        n_cells += cells_first_seen_in(twin, &same_as_earlier);
-        n_sequences += twin->n_decoded > 0 && !same_as_earlier;
-    }
-    bough_tree_info info = pressure();
-    assert_int_equal(info.n_branches, n_branches);
-    assert_int_equal(info.n_resident, n_resident);
-    assert_int_equal(info.n_cells_used, n_cells);
-    assert_int_equal(info.n_sequences_used, n_sequences);
-}
-
-static void compare(const struct twin *twin)
-{
-    if (twin->n_decoded < twin->n_tokens || twin->n_tokens == 0) return;
-    float off = distance(logits_of(twin->handle),
-                         fresh_logits(twin->tokens, (size_t)twin->n_tokens, twin->start));
-    /* Rounding can tip a near tie between experts, in either run, which moves logits any
-     * distance. So those results are counted, and must be few. */
-    CHECK(off < TOLERANCE || kind == TINY_EXPERTS, "move %d: the logits are %g off", now, off);
-    seen.tipped += off >= TOLERANCE;
-    seen.compared++;
-}
-
-/* ---- The moves --------------------------------------------------------------------------- */
+/* ---- Moves that decode nothing ----------------------------------------------------------- */
 
 static void add_branch(const struct twin *parent)
 {
@@ -173,13 +22,15 @@ static void add_branch(const struct twin *parent)
         twin->handle = fork_of(parent->handle);
         twin->parent = parent->handle;
         twin->forked_at = now;
+        twin->fork_head = parent->start + parent->n_decoded;
         twin->last_move = 0;
     } else {
         *twin = (struct twin){.start = rng_int(&rng, 0, 1) * 100};
         bough_sampling greedy = seeded(1);
         greedy.temperature = 0;
-        bough_root_options options = {sizeof options, &greedy, .start_position = twin->start};
-        assert_ok(bough_branch_create(tree, &options, &twin->handle));
+        bough_root_options root = {sizeof root, &greedy, .start_position = twin->start};
+        assert_ok(bough_branch_create(tree, &root, &twin->handle));
+        twin->place.metrics = metrics_of(twin->handle);
     }
 }
 
@@ -205,6 +56,7 @@ static void keep_only(struct twin *winner)
     for (EACH_LIVE(twin))
         if (twin != winner) twin->handle = 0;
     winner->parent = 0;
+    winner->fork_head = 0;
 }
 
 static void fast_forward(struct twin *child)
@@ -220,6 +72,7 @@ static void fast_forward(struct twin *child)
     parent->handle = old.handle;
     parent->parent = old.parent;
     parent->forked_at = old.forked_at;
+    parent->fork_head = MIN(old.fork_head, child->fork_head);
     parent->last_move = child->last_move ? now : old.last_move;
     child->handle = 0;
     compare(parent);
@@ -236,8 +89,8 @@ static void set_form(struct twin *twin)
                  {"ok ??:123", "root ::= (\"ok \" [a-z]{2} \":123\"){500}"}};
     int which = rng_int(&rng, 0, COUNT_OF(forms) - 1);
     set_gbnf(twin->handle, forms[which].gbnf);
-    twin->form = forms[which].form;
-    twin->n_bytes = 0;
+    twin->place.form = forms[which].form;
+    twin->place.n_bytes = 0;
 }
 
 static void set_bias(struct twin *twin)
@@ -253,17 +106,11 @@ static void set_bias(struct twin *twin)
     assert_ok(bough_branch_set_bias(tree, twin->handle, entries, n));
 }
 
-static void note_accept(struct twin *twin, bough_token token)
-{
-    assert_true(may_accept(twin, token));
-    twin->n_bytes += (size_t)fit(twin, token);
-    twin->tokens[twin->n_tokens++] = token;
-    twin->last_move = now;
-}
-
 static void accept(struct twin *twin)
 {
     if (twin->n_tokens >= MAX_LENGTH) return;
+    compare(twin);
+    if (info_of(twin->handle).logits_dropped) return;
     bough_token token = rng_int(&rng, 0, TINY_VOCAB - 1);
     if (!may_accept(twin, token)) {
         assert_fails(bough_branch_accept(tree, twin->handle, token), BOUGH_ENOTOKEN, "");
@@ -276,84 +123,126 @@ static void accept(struct twin *twin)
     note_accept(twin, token);
 }
 
-static void replay(struct twin *twin)
+static void rewind_some(struct twin *twin)
 {
-    bough_status status = bough_branch_replay(tree, twin->handle);
-    if (status == BOUGH_EFULL || status == BOUGH_ESEQUENCES) return;
-    assert_ok(status);
-    for (int i = 0; i < twin->n_decoded; i++) twin->cells[i] = n_cells_ever++;
-    twin->poisoned = false;
-    compare(twin);
+    int n = twin->n_tokens -
+            rng_int(&rng, 0, rng_int(&rng, 0, 2) ? MIN(twin->n_tokens, 6) : twin->n_tokens);
+    bool refused = n > 0 && twin->in_block[n - 1];
+    assert_fails(bough_branch_rewind(tree, twin->handle, (size_t)n),
+                 refused ? BOUGH_EINVAL : BOUGH_OK, "");
+    if (refused || n == twin->n_tokens) return;
+    twin->place = twin->before[n];
+    twin->n_tokens = n;
+    twin->n_decoded = MIN(twin->n_decoded, n);
+    twin->fork_head = MIN(twin->fork_head, twin->start + twin->n_decoded);
+    twin->last_move = now;
+    twin->poisoned = info_of(twin->handle).poisoned;
+    seen.rewound++;
+    if (rng_int(&rng, 0, 1)) compare(twin);
 }
 
-static void note_failure(bough_status status, const bough_run *runs, size_t n_runs)
-{
-    seen.full += status == BOUGH_EFULL;
-    seen.crowded += status == BOUGH_ESEQUENCES;
-    if (status == BOUGH_EFULL || status == BOUGH_ESEQUENCES) return;
-    assert_fails(status, BOUGH_EABORTED, "");
-    seen.aborted++;
-    for (size_t i = 0; i < n_runs && kind >= TINY_SLIDING; i++) {
-        find(runs[i].branch)->poisoned = info_of(runs[i].branch).poisoned;
-        seen.poisoned += find(runs[i].branch)->poisoned;
-    }
-}
+/* ---- Decodes ----------------------------------------------------------------------------- */
 
 static void plan_a_fault(void)
 {
-    int fault = rng_int(&rng, 0, 7), pass = spy.n_passes + rng_int(&rng, 1, 2);
+    int fault = rng_int(&rng, 0, 14), pass = spy.n_passes + rng_int(&rng, 1, 3);
     spy.abort_in_pass = fault == 0 ? pass : 0;
     spy.abort_after_pass = fault == 1 ? pass : 0;
+    spy.fail_pass = fault == 2 ? pass : 0;
+}
+
+/* Whether the call went through. Only a recurrent state under keep_cells can be poisoned. */
+static bool survived(bough_status status)
+{
+    bool planned = spy.abort_in_pass || spy.abort_after_pass || spy.fail_pass;
+    spy.abort_in_pass = spy.abort_after_pass = spy.fail_pass = 0;
+    bool fault = planned && (status == BOUGH_EABORTED || status == BOUGH_EENGINE);
+    if (!fault && status != BOUGH_EFULL) assert_ok(status);
+    seen.full += status == BOUGH_EFULL;
+    seen.aborted += fault;
+    for (EACH_LIVE(twin)) {
+        bool poisoned = info_of(twin->handle).poisoned;
+        assert_true(!poisoned || twin->poisoned ||
+                    (fault && options.keep_cells && kind >= TINY_RECURRENT));
+        seen.poisoned += poisoned && !twin->poisoned;
+        twin->poisoned = poisoned;
+    }
+    return status == BOUGH_OK;
+}
+
+static void replay(struct twin *twin)
+{
+    plan_a_fault();
+    if (!survived(bough_branch_replay(tree, twin->handle))) return;
+    assert_true(info_of(twin->handle).resident && !twin->poisoned);
+    compare(twin);
+}
+
+/* Some of the twins that can go on. */
+static size_t choose(bough_branch *handles)
+{
+    size_t n = 0;
+    int odds = rng_int(&rng, 1, 4);
+    for (EACH_LIVE(twin))
+        if (!twin->poisoned && twin->n_tokens < MAX_LENGTH && rng_int(&rng, 1, 4) <= odds)
+            handles[n++] = twin->handle;
+    seen.waves += n > (size_t)options.n_sequences;
+    return n;
 }
 
 static void decode(void)
 {
+    bough_branch handles[N_TWINS];
     bough_run runs[N_TWINS];
-    size_t n_runs = 0;
-    int longest = rng_int(&rng, 0, 1) ? 1 : MAX_RUN, n_tokens = 0;
-    for (EACH_LIVE(twin)) {
-        if (twin->poisoned || twin->n_tokens >= MAX_LENGTH || rng_int(&rng, 0, 1)) continue;
+    size_t n_runs = choose(handles);
+    int longest = rng_int(&rng, 0, 1) ? 1 : MAX_RUN;
+    for (size_t run = 0; run < n_runs; run++) {
+        struct twin *twin = find(handles[run]);
         int n = rng_int(&rng, 1, longest);
         for (int i = twin->n_tokens; i < twin->n_decoded + n; i++)
             twin->tokens[i] = rng_int(&rng, 0, TINY_VOCAB - 1);
-        runs[n_runs++] = (bough_run){twin->handle, twin->tokens + twin->n_decoded, .n_tokens = n};
-        n_tokens += n;
+        runs[run] = (bough_run){twin->handle, twin->tokens + twin->n_decoded, .n_tokens = n};
     }
 
     plan_a_fault();
-    bool fits = n_tokens <= pressure().n_cells_free;
     bough_status status = bough_tree_decode(tree, runs, n_runs);
-    spy.abort_in_pass = spy.abort_after_pass = 0;
-    assert_true(fits == (status != BOUGH_EFULL));
-    if (status != BOUGH_OK) note_failure(status, runs, n_runs);
+    /* Any one branch fits the cache. */
+    if (!options.keep_cells && (n_runs == 1 || n_runs > (size_t)options.n_sequences))
+        assert_int_not_equal(status, BOUGH_EFULL);
+    if (!survived(status)) return;
+    for (size_t i = 0; i < n_runs; i++) note_decode(find(handles[i]), (int)runs[i].n_tokens);
+    for (size_t i = 0; i < n_runs; i++) compare(find(handles[i]));
+}
 
-    for (size_t i = 0; i < n_runs && status == BOUGH_OK; i++) {
-        struct twin *twin = find(runs[i].branch);
-        for (size_t j = 0; j < runs[i].n_tokens; j++)
-            twin->cells[twin->n_decoded++] = n_cells_ever++;
-        twin->n_tokens = MAX(twin->n_tokens, twin->n_decoded);
-        twin->last_move = now;
-        compare(twin);
+static void step(void)
+{
+    bough_branch handles[N_TWINS];
+    bough_token tokens[N_TWINS];
+    size_t n = choose(handles);
+    for (size_t i = 0; i < n; i++) {
+        bough_branch_info info = info_of(handles[i]);
+        if (!info.has_logits && info.n_pending == 0) handles[i] = 0;
+    }
+    plan_a_fault();
+    bough_status status = bough_tree_generate(tree, handles, n, tokens);
+    if (!survived(status == BOUGH_ENOTOKEN ? BOUGH_OK : status)) return;
+    for (size_t i = 0; i < n; i++) {
+        if (!handles[i]) continue;
+        struct twin *twin = find(handles[i]);
+        note_decode(twin, twin->n_tokens - twin->n_decoded);
+        if (tokens[i] != BOUGH_NO_TOKEN) note_accept(twin, tokens[i]);
     }
 }
 
 static void jump(void)
 {
     bough_branch handles[N_TWINS];
-    bough_run runs[N_TWINS];
-    size_t n = 0, n_forced[N_TWINS];
-    for (EACH_LIVE(twin))
-        if (!twin->poisoned && twin->n_tokens < MAX_LENGTH && rng_int(&rng, 0, 1)) {
-            runs[n].branch = handles[n] = twin->handle;
-            n++;
-        }
+    size_t n = choose(handles), n_forced[N_TWINS];
     unsigned flags = rng_int(&rng, 0, 2) ? 0 : BOUGH_JUMP_NO_DECODE;
     plan_a_fault();
-    bough_status status = bough_tree_jump_forward(tree, handles, n, flags, NULL, n_forced);
-    spy.abort_in_pass = spy.abort_after_pass = 0;
-    if (status != BOUGH_OK) note_failure(status, runs, n);
+    if (!survived(bough_tree_jump_forward(tree, handles, n, flags, NULL, n_forced))) return;
 
-    for (size_t i = 0; i < n && status == BOUGH_OK; i++) {
+    for (size_t i = 0; i < n; i++) {
         struct twin *twin = find(handles[i]);
         const bough_token *forced;
         size_t n_new;
@@ -361,50 +250,80 @@ static void jump(void)
         assert_int_equal(n_new, n_forced[i]);
         for (size_t j = 0; j < n_new; j++) note_accept(twin, forced[j]);
         seen.jumped += n_new > 0;
-        if (flags || twin->n_decoded == twin->n_tokens) continue;
-        while (twin->n_decoded < twin->n_tokens) twin->cells[twin->n_decoded++] = n_cells_ever++;
-        twin->last_move = now;
-        compare(twin);
+        if (!flags) note_decode(twin, twin->n_tokens - twin->n_decoded);
     }
+    for (size_t i = 0; i < n; i++) compare(find(handles[i]));
 }
+
+static void place(struct twin *twin)
+{
+    if (twin->poisoned || twin->n_tokens >= MAX_LENGTH || twin->n_tokens > twin->n_decoded) return;
+    int n_rows = rng_int(&rng, 1, MAX_RUN - 4), n_after = rng_int(&rng, 0, 3),
+        first = twin->n_tokens;
+    bough_token *tokens = twin->tokens + first;
+    for (int i = 0; i < n_rows + n_after; i++) tokens[i] = i < n_rows ? ROW(i) : words(1)[i];
+    const bough_segment stream[] = {
+        {.rows = row_of(ROW(0)), .n = (size_t)n_rows, .width = TINY_WIDTH},
+        {tokens + n_rows, .n = (size_t)n_after}};
+    plan_a_fault();
+    if (!survived(bough_branch_place(tree, twin->handle, stream, 2, 0, NULL, 0))) return;
+    note_decode(twin, n_rows + n_after);
+    for (int i = 0; i < n_rows - 1; i++) twin->in_block[first + i] = true;
+    assert_true(info_of(twin->handle).has_logits);
+    compare(twin);
+    seen.placed++;
+}
+
+/* ---- The run ----------------------------------------------------------------------------- */
 
 static void move(void)
 {
     struct twin *twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
     for (int i = 0; i < 20 && !twin->handle; i++) twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
-    int roll = rng_int(&rng, 0, 119);
+    int roll = rng_int(&rng, 0, 159);
     if (!twin->handle || roll < 2)
         add_branch(NULL);
-    else if (roll < 4 || (twin->poisoned && roll < 50))
+    else if (roll < 5 || (twin->poisoned && roll < 50))
         replay(twin);
-    else if (roll < 24)
+    else if (roll < 29)
         add_branch(twin);
-    else if (roll < 36)
+    else if (roll < 37)
         prune(twin);
     else if (roll < 39)
         prune_subtree(twin);
-    else if (roll < 41)
+    else if (roll < 40)
         keep_only(twin);
-    else if (roll < 51)
+    else if (roll < 49)
         fast_forward(twin);
-    else if (roll < 59)
+    else if (roll < 57)
         accept(twin);
-    else if (roll < 61 && pressure().n_sequences_used < N_SEQUENCES)
-        expect_free_cells_usable();
-    else if (roll < 100)
+    else if (roll < 95)
         decode();
-    else if (roll < 107)
+    else if (roll < 102)
         set_form(twin);
-    else if (roll < 112)
+    else if (roll < 107)
         set_bias(twin);
-    else
+    else if (roll < 115)
         jump();
+    else if (roll < 133)
+        rewind_some(twin);
+    else if (roll < 137)
+        assert_ok(bough_branch_drop_logits(tree, twin->handle));
+    else if (roll < 141)
+        place(twin);
+    else
+        step();
 }
 
-static void run(const char *kernels)
+static void run(bough_tree_options chosen)
 {
-    OPEN_WITH_TEXT(kind, .n_cells = N_CELLS, .n_sequences = N_SEQUENCES, .n_batch = 24,
-                   .n_microbatch = 16, .n_threads = kind == TINY_PLAIN ? 2 : 1, .kernels = kernels);
+    options = chosen;
+    options.n_cells = N_CELLS;
+    options.n_batch = 24;
+    options.n_microbatch = 16;
+    options.n_threads = kind == TINY_PLAIN ? 2 : 1;
+    options.checkpoint_interval = 20;
+    rig_open(tiny_model_with_text(kind), options);
     memset(twins, 0, sizeof twins);
     printf("%s, kernels %s\n", tiny_kind_name(kind), pressure().kernels);
     for (now = 1; now <= N_MOVES; now++) {
@@ -415,6 +334,8 @@ static void run(const char *kernels)
     for (EACH_LIVE(twin))
         if (!twin->parent) prune_subtree(twin);
     check_all();
+    bough_tree_info left = pressure();
+    assert_true(left.n_sequences_used == 0 && left.n_parked_bytes == 0 && left.n_logits_bytes == 0);
     expect_free_cells_usable();
 }
 
@@ -422,15 +343,19 @@ TEST(every_branch_matches_a_fresh_run_and_pressure_is_exact)
 {
     rng = rng_start(4);
     for (kind = 0; kind < N_TINY_KINDS; kind++) {
-        run("auto");
-        run("off");
+        run((bough_tree_options){.n_sequences = 3});
+        run((bough_tree_options){.n_sequences = 7, .keep_cells = true, .kernels = "off"});
+        run((bough_tree_options){
+            .n_sequences = rng_int(&rng, 1, 4), .max_parked_bytes = 40000, .max_logits_bytes = 1});
     }
-    printf("%d compared, %d full, %d short of sequences, %d aborted, %d poisoned, %d forwarded\n",
-           seen.compared, seen.full, seen.crowded, seen.aborted, seen.poisoned, seen.forwarded);
+    printf("%d compared, %d full, %d aborted, %d poisoned, %d recomputed, %d in waves, %d loaded\n",
+           seen.compared, seen.full, seen.aborted, seen.poisoned, seen.recomputed, seen.waves,
+           seen.loaded);
     CHECK(seen.tipped < seen.compared / 50, "%d results with experts were off", seen.tipped);
-    assert_true(seen.compared > 1000 && seen.full > 10 && seen.crowded > 10);
-    assert_true(seen.aborted > 10 && seen.poisoned > 5 && seen.forwarded > 10);
+    assert_true(seen.compared > 1000 && seen.full > 10 && seen.parked > 1000 && seen.waves > 100);
+    assert_true(seen.aborted > 10 && seen.poisoned > 0 && seen.forwarded > 10);
     assert_true(seen.refused > 10 && seen.jumped > 10 && seen.swayed > 100);
+    assert_true(seen.rewound > 100 && seen.recomputed > 100 && seen.placed > 20);
 }
 
 int main(void)

@@ -1,0 +1,20 @@
+/* Tokens as whole characters of text. */
+#ifndef BOUGH_TREE_TEXT_H
+#define BOUGH_TREE_TEXT_H
+
+#include "engine/model.h"
+
+struct text_buffers {
+    char *bytes; /* the tokens', on their way to `text` */
+    char *text;
+    size_t bytes_capacity, text_capacity;
+};
+
+void text_buffers_free(struct text_buffers *buffers);
+
+/* As bough_branch_text(), for the `n` tokens from the cursor's on. The text is in the buffers. */
+bough_status text_read(struct text_buffers *buffers, const struct token_table *table,
+                       const bough_token *tokens, size_t n, bough_text_cursor *cursor,
+                       unsigned flags, const char **text, size_t *n_bytes);
+
+#endif
