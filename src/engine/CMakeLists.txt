@@ -8,6 +8,8 @@ target_sources(bough PRIVATE
   cells.c context.c context_memory.c
   cores.c
   fingerprint.c
+  encoder.c
+  encoder_types.c
   gguf_writer.c
   header.c
   kept.c

@@ -115,6 +115,8 @@ static bough_status append_continuation(const struct vocab *vocab, const char *t
 static bool is_clean_cut(const struct vocab *vocab, const char *text, size_t at, size_t length)
 {
     char left = text[at - 1], right = text[at];
+    if (llama_vocab_type(vocab->llama) == LLAMA_VOCAB_TYPE_WPM)
+        return right == ' ' || right == '\n';
     if (llama_vocab_type(vocab->llama) != LLAMA_VOCAB_TYPE_SPM)
         /* The end of a word, which is where every pre-tokeniser splits too. */
         return left > ' ' && left < 0x7F && right == ' ' && !vocab_joins(vocab, left, right);
@@ -126,7 +128,8 @@ static bool is_clean_cut(const struct vocab *vocab, const char *text, size_t at,
 
 static size_t piece_length(const struct vocab *vocab, const char *text, size_t n_bytes)
 {
-    if (n_bytes <= PIECE_BYTES || !vocab->merges) return n_bytes;
+    bool can_cut = vocab->merges || llama_vocab_type(vocab->llama) == LLAMA_VOCAB_TYPE_WPM;
+    if (n_bytes <= PIECE_BYTES || !can_cut) return n_bytes;
     size_t at = utf8_valid_prefix(text, PIECE_BYTES);
     for (size_t length; at < n_bytes && at < MAX_PIECE_BYTES; at += length) {
         utf8_next(text + at, n_bytes - at, &length);

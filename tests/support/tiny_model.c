@@ -18,6 +18,8 @@ static const struct {
     [TINY_EXPERTS] = {"experts", "llama"},
     [TINY_SLIDING] = {"sliding", "gemma2"},
     [TINY_RECURRENT] = {"recurrent", "mamba"},
+    [TINY_BERT] = {"bert", "bert"},
+    [TINY_T5_ENCODER] = {"t5 encoder", "t5encoder"},
     [TINY_HYBRID] = {"hybrid", "jamba"},
     [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
     [TINY_HYBRID_SLIDING] = {"hybrid and sliding", "lfm2"},
@@ -64,6 +66,8 @@ static struct gguf_context *describe(enum tiny_kind kind)
     set_count(&m, "attention.head_count", kind == TINY_NARROW_HEADS ? 4 : 2);
     set_float(&m, "attention.layer_norm_rms_epsilon", 1e-5F);
 
+    if (kind == TINY_BERT) set_float(&m, "attention.layer_norm_epsilon", 1e-5F);
+    if (kind == TINY_T5_ENCODER) set_count(&m, "attention.relative_buckets_count", 32);
     if (kind == TINY_EXPERTS) {
         set_count(&m, "expert_count", 4);
         set_count(&m, "expert_used_count", 2);
@@ -109,6 +113,23 @@ static void add_tokeniser(struct gguf_context *gguf)
     CHECK(list.count == TINY_VOCAB, "%zu tokens", list.count);
 }
 
+static void add_wordpiece(struct gguf_context *gguf)
+{
+    struct spellings list = {0};
+    spellings_add(&list, LLAMA_TOKEN_TYPE_CONTROL, "[PAD] [UNK] [CLS] [SEP] [MASK]");
+    spellings_add(&list, LLAMA_TOKEN_TYPE_NORMAL, "▁the ▁cat ▁[ ▁]");
+    for (char c = 'a'; c < 'z'; c++)
+        spellings_add(&list, LLAMA_TOKEN_TYPE_NORMAL, (char[]){'\xE2', '\x96', '\x81', c, '\0'});
+    gguf_set_val_str(gguf, "tokenizer.ggml.model", "bert");
+    gguf_set_val_u32(gguf, "tokenizer.ggml.token_type_count", 2);
+    gguf_set_val_u32(gguf, "tokenizer.ggml.unknown_token_id", 1);
+    gguf_set_val_u32(gguf, "tokenizer.ggml.bos_token_id", 2);
+    gguf_set_val_u32(gguf, "tokenizer.ggml.seperator_token_id", 3);
+    gguf_set_val_u32(gguf, "tokenizer.ggml.mask_token_id", 4);
+    spellings_finish(&list, gguf);
+    CHECK(list.count == TINY_VOCAB, "%zu tokens", list.count);
+}
+
 static float weight(const char *name, struct rng *rng)
 {
     if (strstr(name, "rope_") || strstr(name, "scale")) return 1;
@@ -137,7 +158,10 @@ static bough_model *make(enum tiny_kind kind, bool with_text)
 {
     engine_begin();
     struct gguf_context *metadata = describe(kind);
-    if (with_text) add_tokeniser(metadata);
+    if (kind == TINY_BERT)
+        add_wordpiece(metadata);
+    else if (with_text)
+        add_tokeniser(metadata);
     struct llama_model_params params = llama_model_default_params();
     params.n_gpu_layers = 0;
     params.use_extra_bufts = false;

@@ -16,6 +16,8 @@ enum tiny_kind {
     TINY_HYBRID_SLIDING, /* lfm2: a convolution, and attention with a window */
     N_TINY_KINDS,
     /* Odd ones, which a loop over the kinds leaves out. */
+    TINY_BERT, /* with two token types and a head; it names neither a pooling nor its attention */
+    TINY_T5_ENCODER,
     TINY_NARROW_HEADS, /* llama with heads of 16, too narrow for a quantised cache */
     TINY_NOT_CAUSAL
 };
@@ -24,7 +26,8 @@ enum tiny_kind {
 bough_model *tiny_model(enum tiny_kind kind);
 
 /* The same with a SentencePiece vocabulary: printable ASCII, a few merges, the bytes of 木 and 本,
- * the end token </s>, the control token <|mark|> and the user-defined <tool>. */
+ * the end token </s>, the control token <|mark|> and the user-defined <tool>.
+ * TINY_BERT has WordPiece instead, with [CLS], [SEP] and a few words. */
 bough_model *tiny_model_with_text(enum tiny_kind kind);
 
 const char *tiny_kind_name(enum tiny_kind kind);
