@@ -6,6 +6,8 @@ add_executable(bough_cli
   bench_grammar.c
   bias.c
   constraint.c
+  embed.c
+  embed_flags.c
   figures.c
   flags.c
   generate.c
@@ -25,6 +27,7 @@ add_executable(bough_cli
   pull.c
   replies.c
   report.c
+  rerank.c
   run.c
   screen.c
   tokenize.c

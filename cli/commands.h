@@ -6,6 +6,8 @@ int command_run(int argc, char **argv);
 int command_tokenize(int argc, char **argv);
 int command_grammar(int argc, char **argv);
 int command_vocab(int argc, char **argv);
+int command_embed(int argc, char **argv);
+int command_rerank(int argc, char **argv);
 int command_pull(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_bench_grammar(int argc, char **argv);

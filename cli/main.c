@@ -10,6 +10,8 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", command_run, "generate branches from a prompt, and pick one"},
+    {"embed", command_embed, "print a vector for each line of text"},
+    {"rerank", command_rerank, "order lines by how well they answer a query"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"grammar", command_grammar, "check a text against a schema, a grammar or a regex"},
     {"vocab", command_vocab, "make a reduced vocabulary from a corpus"},
