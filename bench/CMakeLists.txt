@@ -1,6 +1,6 @@
-# bench/run builds the peer against stock llama.cpp. This only keeps it compiling, and lets
-# clang-tidy see it.
-add_library(bench_peer OBJECT peer.c)
+# bench/build-peer builds these against stock llama.cpp. This only keeps them compiling, and lets
+# clang-tidy see them.
+add_library(bench_peer OBJECT peer.c embed_peer.c)
 target_link_libraries(bench_peer PRIVATE llama)
 
 if(BOUGH_CUDA)

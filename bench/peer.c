@@ -2,10 +2,7 @@
  *
  * Steps are timed around llama_decode() alone, with a unified cache. It is C rather than the peer's
  * Python binding so that the interpreter adds to neither its time nor its memory. */
-#include <llama.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+#include "peer.h"
 
 enum { BATCH = 512, WARM_UP_STEPS = 2, MAX_BRANCHES = 256 };
 
@@ -14,31 +11,6 @@ struct peer {
     struct llama_context *context;
     struct llama_batch batch;
 };
-
-static void check(bool ok, const char *what)
-{
-    if (ok) return;
-    fprintf(stderr, "peer: %s\n", what);
-    exit(2);
-}
-
-static void log_errors(enum ggml_log_level level, const char *text, void *user)
-{
-    (void)user;
-    if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
-}
-
-static int number(const char *text)
-{
-    return (int)strtol(text, NULL, 10);
-}
-
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec * 1e-6;
-}
 
 static int by_value(const void *a, const void *b)
 {
@@ -50,17 +22,6 @@ static double median(double *values, size_t n)
 {
     qsort(values, n, sizeof *values, by_value);
     return (values[(n - 1) / 2] + values[n / 2]) / 2;
-}
-
-static void add(struct llama_batch *batch, llama_token token, int position, int sequence,
-                bool logits)
-{
-    int i = batch->n_tokens++;
-    batch->token[i] = token;
-    batch->pos[i] = position;
-    batch->n_seq_id[i] = 1;
-    batch->seq_id[i][0] = sequence;
-    batch->logits[i] = (int8_t)logits;
 }
 
 static double decode_ms(struct peer *peer)
@@ -125,19 +86,12 @@ int main(int argc, char **argv)
     check(peer.n_prefix > 0 && peer.n_steps > 0 && peer.n_branches > 0 &&
               peer.n_branches <= MAX_BRANCHES,
           "a count is out of range");
-    llama_log_set(log_errors, NULL);
-    llama_backend_init();
-    struct llama_model *model = llama_model_load_from_file(argv[1], llama_model_default_params());
-    check(model, "the model did not load");
+    struct llama_model *model = load(argv[1]);
 
-    struct llama_context_params params = llama_context_default_params();
+    struct llama_context_params params = context_params(number(argv[5]), number(argv[6]));
     params.n_ctx = (uint32_t)(peer.n_prefix + peer.n_branches * (peer.n_steps + WARM_UP_STEPS));
     params.n_seq_max = (uint32_t)peer.n_branches;
     params.n_batch = params.n_ubatch = BATCH;
-    params.n_threads = params.n_threads_batch = number(argv[5]);
-    params.kv_unified = true;
-    params.flash_attn_type =
-        number(argv[6]) ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
     peer.context = llama_init_from_model(model, params);
     peer.batch = llama_batch_init(BATCH, 0, 1);
     size_t n_steps = (size_t)peer.n_steps, n_samples = n_steps * (size_t)peer.n_branches;
