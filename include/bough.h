@@ -122,10 +122,9 @@ bough_status bough_pull(const char *name, const bough_pull_options *options, cha
 
 /* Gives the path of the projector, the second GGUF file that lets the model `name` read images, for
  * bough_free(). `*path` is NULL, with BOUGH_OK, for a model that has none. bough_pull() gets the
- * projector along with the model, so after it this needs no network; before it, this pulls both.
- * For a GGUF file or a folder of them, it is the file there with "mmproj" in its name. Of several,
- * one named after the model is preferred, and then F16; BOUGH_ENOTFOUND lists them if that leaves
- * a doubt. */
+ * projector along with the model; this pulls whichever of them the cache lacks. For a local GGUF it
+ * is the file beside it with "mmproj" in its name. Of several, one named after the model comes
+ * first, then one of its quantisation; BOUGH_ENOTFOUND lists them if that leaves a doubt. */
 bough_status bough_pull_projector(const char *name, const bough_pull_options *options, char **path);
 
 /* ---- Models and tokens ------------------------------------------------------------------- */

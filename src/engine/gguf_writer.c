@@ -105,17 +105,22 @@ void writer_set_strings(struct gguf_writer *writer, const char *key, const char 
 }
 
 void writer_add_tensor(struct gguf_writer *writer, const char *name, enum weight_type type,
-                       size_t n_rows, size_t n_columns)
+                       struct tensor_shape shape)
 {
-    struct ggml_tensor tensor = {.type = ggml_types[type],
-                                 .ne = {(int64_t)n_columns, (int64_t)n_rows, 1, 1}};
+    int64_t n_rows = (int64_t)shape.n_rows, n_columns = (int64_t)shape.n_columns;
+    int64_t side = (int64_t)shape.kernel_side;
+    struct ggml_tensor tensor = {.type = ggml_types[type], .ne = {n_columns, n_rows, 1, 1}};
+    if (side)
+        tensor = (struct ggml_tensor){.type = tensor.type,
+                                      .ne = {side, side, n_columns / (side * side), n_rows}};
     if (n_columns == 0)
-        tensor = (struct ggml_tensor){.type = GGML_TYPE_F32, .ne = {(int64_t)n_rows, 1, 1, 1}};
+        tensor = (struct ggml_tensor){.type = GGML_TYPE_F32, .ne = {n_rows, 1, 1, 1}};
     if (tensor.ne[0] % ggml_blck_size(tensor.type) != 0) tensor.type = GGML_TYPE_F16;
 
     tensor.nb[0] = ggml_type_size(tensor.type);
     tensor.nb[1] = ggml_row_size(tensor.type, tensor.ne[0]);
-    tensor.nb[2] = tensor.nb[3] = tensor.nb[1] * (size_t)tensor.ne[1];
+    tensor.nb[2] = tensor.nb[1] * (size_t)tensor.ne[1];
+    tensor.nb[3] = tensor.nb[2] * (size_t)tensor.ne[2];
     ggml_set_name(&tensor, name);
     gguf_add_tensor(writer->gguf, &tensor);
 }

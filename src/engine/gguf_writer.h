@@ -30,10 +30,17 @@ void writer_set_i32s(struct gguf_writer *writer, const char *key, const int32_t 
 void writer_set_f32s(struct gguf_writer *writer, const char *key, const float *values, size_t n);
 void writer_set_strings(struct gguf_writer *writer, const char *key, const char **values, size_t n);
 
-/* Declares a matrix, or with n_columns 0 a vector of n_rows, which is always stored as F32.
- * Rows that aren't whole Q8_0 blocks are stored as F16. Names are unique and under 64 bytes. */
+/* In torch's terms: [n_rows], [n_rows, n_columns], or [n_rows, channels, side, side]. */
+struct tensor_shape {
+    size_t n_rows;
+    size_t n_columns;   /* 0 for a vector */
+    size_t kernel_side; /* if not 0, a row is a square of this side for each of its channels */
+};
+
+/* Declares a tensor. A vector is always stored as F32, and rows that aren't whole Q8_0 blocks as
+ * F16. Names are unique and under 64 bytes. */
 void writer_add_tensor(struct gguf_writer *writer, const char *name, enum weight_type type,
-                       size_t n_rows, size_t n_columns);
+                       struct tensor_shape shape);
 
 /* Writes all that comes before the tensors' values. Here and below, BOUGH_EIO leaves the cause in
  * errno and no message, since the caller knows the file's name. */

@@ -1,9 +1,13 @@
 target_sources(bough PRIVATE
+  arch_bert.c
+  arch_idefics3.c
   arch_llama.c
+  bpe.c
   files.c
   http.c
   import.c
   listing.c
+  projector.c
   pull.c
   pull_folder.c
   pull_repo.c
@@ -11,9 +15,11 @@ target_sources(bough PRIVATE
   replace.c
   repo.c
   safetensors.c
+  sentence.c
   slot.c
   splitter.c
-  tokenizer.c
+  vocabulary.c
+  wordpiece.c
 )
 target_link_libraries(bough PRIVATE CURL::libcurl OpenSSL::Crypto PkgConfig::jansson
                       PkgConfig::xxhash)

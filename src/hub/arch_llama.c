@@ -8,10 +8,11 @@
 
 #include <math.h>
 
-enum { MAX_LAYERS = 512 /* llama.cpp's limit */, MAX_HEAD_SIZE = 4096 };
+enum { MAX_HEAD_SIZE = 4096 };
 
 struct family {
     const char *architecture;
+    const char *source_prefix;
     bool is_llama; /* llama.cpp rotates adjacent pairs, and takes rope factors and every bias */
     bool always_qkv_bias;
     bool has_head_norms;
@@ -20,36 +21,24 @@ struct family {
 };
 
 struct sizes {
-    size_t n_vocab, n_layers, width, ffn_width, n_heads, n_kv_heads, head_size, n_context;
+    struct stack stack;
+    size_t n_vocab, n_kv_heads, head_size, n_context;
 };
 
-static bough_status unsupported(const struct recipe *recipe, const char *key, const char *value)
-{
-    return FAIL(BOUGH_EUNSUPPORTED, "%s/config.json: %s%s%s is not supported", recipe->folder, key,
-                *value ? " " : "", value);
-}
-
 static bough_status read_sizes(const struct recipe *recipe, const struct family *family,
-                               struct sizes *sizes)
+                               const json_t *config, struct sizes *sizes)
 {
-    const json_t *config = recipe->config;
     *sizes = (struct sizes){.n_context = 2048};
     TRY(config_count(recipe, config, "vocab_size", &sizes->n_vocab));
-    TRY(config_count(recipe, config, "num_hidden_layers", &sizes->n_layers));
-    TRY(config_count(recipe, config, "hidden_size", &sizes->width));
-    TRY(config_count(recipe, config, "intermediate_size", &sizes->ffn_width));
-    TRY(config_count(recipe, config, "num_attention_heads", &sizes->n_heads));
+    TRY(config_stack(recipe, config, &sizes->stack));
     TRY(config_count(recipe, config, "max_position_embeddings", &sizes->n_context));
-    sizes->n_kv_heads = sizes->n_heads;
+    sizes->n_kv_heads = sizes->stack.n_heads;
     TRY(config_count(recipe, config, "num_key_value_heads", &sizes->n_kv_heads));
-    sizes->head_size =
-        family->default_head_size ? family->default_head_size : sizes->width / sizes->n_heads;
+    sizes->head_size = family->default_head_size ? family->default_head_size
+                                                 : sizes->stack.width / sizes->stack.n_heads;
     TRY(config_count(recipe, config, "head_dim", &sizes->head_size));
 
-    if (sizes->n_layers > MAX_LAYERS)
-        return FAIL(BOUGH_ELIMIT, "%s/config.json: num_hidden_layers is above %d", recipe->folder,
-                    MAX_LAYERS);
-    if (sizes->n_heads % sizes->n_kv_heads != 0)
+    if (sizes->stack.n_heads % sizes->n_kv_heads != 0)
         return FAIL(BOUGH_EFORMAT,
                     "%s/config.json: num_attention_heads is not a multiple of num_key_value_heads",
                     recipe->folder);
@@ -57,22 +46,21 @@ static bough_status read_sizes(const struct recipe *recipe, const struct family 
         return FAIL(BOUGH_EFORMAT,
                     "%s/config.json: head_dim is %zu; it must be even and at most %d",
                     recipe->folder, sizes->head_size, MAX_HEAD_SIZE);
-    if (family->always_qkv_bias && sizes->head_size * sizes->n_heads != sizes->width)
-        return unsupported(recipe, "a head_dim of its own in", family->architecture);
+    if (family->always_qkv_bias && sizes->head_size * sizes->stack.n_heads != sizes->stack.width)
+        return config_refuse(recipe, "a head_dim of its own in", family->architecture);
     return BOUGH_OK;
 }
 
-static bough_status check_features(const struct recipe *recipe, const struct family *family)
+static bough_status check_features(const struct recipe *recipe, const struct family *family,
+                                   const json_t *config)
 {
-    const json_t *config = recipe->config;
     if (field(config, "hidden_act") && !field_is(config, "hidden_act", "silu") &&
         !field_is(config, "hidden_act", "swish"))
-        return unsupported(recipe, "hidden_act", text_of(field(config, "hidden_act")));
-    if (field(config, "quantization_config")) return unsupported(recipe, "quantization_config", "");
+        return config_refuse(recipe, "hidden_act", text_of(field(config, "hidden_act")));
     if (field_is_true(config, "rope_interleaved"))
-        return unsupported(recipe, "rope_interleaved", "");
+        return config_refuse(recipe, "rope_interleaved", "");
     if (family->has_head_norms && field_is_true(config, "attention_bias"))
-        return unsupported(recipe, "attention_bias in", family->architecture);
+        return config_refuse(recipe, "attention_bias in", family->architecture);
     return BOUGH_OK;
 }
 
@@ -92,8 +80,9 @@ static bough_status add_llama3_factors(struct recipe *recipe, const json_t *rope
         double kept = turns <= low ? 0 : turns >= high ? 1 : (turns - low) / (high - low);
         divisors[i] = (float)(1 / ((1 - kept) / factor + kept));
     }
-    return recipe_add(recipe, &(struct tensor_recipe){
-                                  .name = "rope_freqs.weight", .n_rows = n, .values = divisors});
+    return recipe_add(recipe, &(struct tensor_recipe){.name = "rope_freqs.weight",
+                                                      .shape = {.n_rows = n},
+                                                      .values = divisors});
 }
 
 static bool differs(const json_t *object, const char *key, double usual)
@@ -115,9 +104,10 @@ static bough_status set_yarn(struct recipe *recipe, const json_t *rope, double f
                  {"mscale_all_dim", NAN}};
     for (size_t i = 0; i < COUNT_OF(fixed); i++)
         if (differs(rope, fixed[i].key, fixed[i].usual))
-            return unsupported(recipe, "yarn rope scaling with its own", fixed[i].key);
+            return config_refuse(recipe, "yarn rope scaling with its own", fixed[i].key);
     if (json_is_false(field(rope, "truncate")) || factor < 1)
-        return unsupported(recipe, "yarn rope scaling without truncate, or a factor under 1,", "");
+        return config_refuse(recipe, "yarn rope scaling without truncate, or a factor under 1,",
+                             "");
 
     size_t n_trained = sizes->n_context;
     TRY(config_count(recipe, rope, "original_max_position_embeddings", &n_trained));
@@ -127,17 +117,17 @@ static bough_status set_yarn(struct recipe *recipe, const json_t *rope, double f
 }
 
 static bough_status set_rope(struct recipe *recipe, const struct family *family,
-                             struct sizes *sizes)
+                             const json_t *config, struct sizes *sizes)
 {
     /* transformers 5 moved rope_theta and rope_scaling into rope_parameters. */
-    const json_t *config = recipe->config, *rope = field(config, "rope_scaling");
+    const json_t *rope = field(config, "rope_scaling");
     if (!rope) rope = field(config, "rope_parameters");
     double base = 10000;
     TRY(config_real(recipe, config, "rope_theta", &base));
     TRY(config_real(recipe, field(config, "rope_parameters"), "rope_theta", &base));
     TRY(config_real(recipe, rope, "rope_theta", &base));
     if (differs(config, "partial_rotary_factor", 1) || differs(rope, "partial_rotary_factor", 1))
-        return unsupported(recipe, "partial_rotary_factor", "");
+        return config_refuse(recipe, "partial_rotary_factor", "");
     writer_set_f32(recipe->writer, ".rope.freq_base", (float)base);
     writer_set_u32(recipe->writer, ".rope.dimension_count", (uint32_t)sizes->head_size);
 
@@ -147,7 +137,7 @@ static bough_status set_rope(struct recipe *recipe, const struct family *family,
     if (untyped || strcmp(type, "default") == 0) return BOUGH_OK;
     bool yarn = strcmp(type, "yarn") == 0, llama3 = strcmp(type, "llama3") == 0 && family->is_llama;
     if (!yarn && !llama3 && strcmp(type, "linear") != 0)
-        return unsupported(recipe, "rope scaling", *type ? type : "without a type");
+        return config_refuse(recipe, "rope scaling", *type ? type : "without a type");
 
     double factor = 0;
     TRY(config_real(recipe, rope, "factor", &factor));
@@ -170,54 +160,31 @@ static bough_status limit_to_window(const struct recipe *recipe, const struct fa
     return BOUGH_OK;
 }
 
-static bough_status set_metadata(struct recipe *recipe, const struct sizes *sizes)
+static bough_status set_metadata(struct recipe *recipe, const json_t *config,
+                                 const struct sizes *sizes)
 {
     double epsilon = 1e-6;
-    TRY(config_real(recipe, recipe->config, "rms_norm_eps", &epsilon));
+    TRY(config_real(recipe, config, "rms_norm_eps", &epsilon));
     struct gguf_writer *writer = recipe->writer;
     writer_set_f32(writer, ".attention.layer_norm_rms_epsilon", (float)epsilon);
     writer_set_u32(writer, ".vocab_size", (uint32_t)sizes->n_vocab);
     writer_set_u32(writer, ".context_length", (uint32_t)sizes->n_context);
-    writer_set_u32(writer, ".block_count", (uint32_t)sizes->n_layers);
-    writer_set_u32(writer, ".embedding_length", (uint32_t)sizes->width);
-    writer_set_u32(writer, ".feed_forward_length", (uint32_t)sizes->ffn_width);
-    writer_set_u32(writer, ".attention.head_count", (uint32_t)sizes->n_heads);
+    recipe_set_stack(recipe, &sizes->stack);
     writer_set_u32(writer, ".attention.head_count_kv", (uint32_t)sizes->n_kv_heads);
     writer_set_u32(writer, ".attention.key_length", (uint32_t)sizes->head_size);
     writer_set_u32(writer, ".attention.value_length", (uint32_t)sizes->head_size);
     return BOUGH_OK;
 }
 
-struct module {
-    const char *name, *source;
-    size_t n_rows, n_columns, interleave;
-    bool has_bias;
-};
-
-static bough_status add_module(struct recipe *recipe, size_t layer, const struct module *module)
-{
-    for (int bias = 0; bias <= module->has_bias; bias++) {
-        struct tensor_recipe tensor = {.n_rows = module->n_rows,
-                                       .n_columns = bias ? 0 : module->n_columns,
-                                       .interleave = module->interleave};
-        const char *part = bias ? "bias" : "weight";
-        snprintf(tensor.name, sizeof tensor.name, "blk.%zu.%s.%s", layer, module->name, part);
-        snprintf(tensor.source, sizeof tensor.source, "model.layers.%zu.%s.%s", layer,
-                 module->source, part);
-        TRY(recipe_add(recipe, &tensor));
-    }
-    return BOUGH_OK;
-}
-
 static bough_status add_layers(struct recipe *recipe, const struct family *family,
-                               const struct sizes *sizes)
+                               const json_t *config, const struct sizes *sizes)
 {
-    size_t width = sizes->width, ffn = sizes->ffn_width, head = sizes->head_size;
-    size_t q_width = sizes->n_heads * head, kv_width = sizes->n_kv_heads * head;
+    size_t width = sizes->stack.width, ffn = sizes->stack.ffn_width, head = sizes->head_size;
+    size_t q_width = sizes->stack.n_heads * head, kv_width = sizes->n_kv_heads * head;
     /* transformers rotates element i of a head with element i + head / 2. */
     size_t interleave = family->is_llama ? head : 0;
-    bool out_bias = family->is_llama && field_is_true(recipe->config, "attention_bias");
-    bool ffn_bias = family->is_llama && field_is_true(recipe->config, "mlp_bias");
+    bool out_bias = family->is_llama && field_is_true(config, "attention_bias");
+    bool ffn_bias = family->is_llama && field_is_true(config, "mlp_bias");
     bool qkv_bias = out_bias || family->always_qkv_bias;
     const struct module modules[] = {
         {"attn_norm", "input_layernorm", width, 0, 0, false},
@@ -232,54 +199,71 @@ static bough_status add_layers(struct recipe *recipe, const struct family *famil
     };
     const struct module head_norms[] = {{"attn_q_norm", "self_attn.q_norm", head, 0, 0, false},
                                         {"attn_k_norm", "self_attn.k_norm", head, 0, 0, false}};
-    for (size_t layer = 0; layer < sizes->n_layers; layer++) {
-        for (size_t i = 0; i < COUNT_OF(modules); i++) TRY(add_module(recipe, layer, &modules[i]));
-        for (size_t i = 0; family->has_head_norms && i < COUNT_OF(head_norms); i++)
-            TRY(add_module(recipe, layer, &head_norms[i]));
+    char source[SOURCE_NAME_BYTES];
+    snprintf(source, sizeof source, "%slayers", family->source_prefix);
+    for (size_t layer = 0; layer < sizes->stack.n_layers; layer++) {
+        TRY(recipe_add_layer(recipe, "blk", source, layer, modules, COUNT_OF(modules)));
+        if (family->has_head_norms)
+            TRY(recipe_add_layer(recipe, "blk", source, layer, head_norms, COUNT_OF(head_norms)));
     }
     return BOUGH_OK;
 }
 
 static bough_status add_tensors(struct recipe *recipe, const struct family *family,
-                                const struct sizes *sizes)
+                                const json_t *config, const struct sizes *sizes)
 {
-    /* Of two tied matrices, a file may keep either or both. */
+    /* Of two tied matrices, a file may keep either or both. The outermost model does the tying. */
     const json_t *tie = field(recipe->config, "tie_word_embeddings");
-    TRY(recipe_add(
-        recipe, &(struct tensor_recipe){.name = "token_embd.weight",
-                                        .source = "model.embed_tokens.weight",
-                                        .other_source = json_is_true(tie) ? "lm_head.weight" : NULL,
-                                        .n_rows = sizes->n_vocab,
-                                        .n_columns = sizes->width}));
-    TRY(add_layers(recipe, family, sizes));
-    TRY(recipe_add(recipe, &(struct tensor_recipe){.name = "output_norm.weight",
-                                                   .source = "model.norm.weight",
-                                                   .n_rows = sizes->width}));
+    if (!tie) tie = field(config, "tie_word_embeddings");
+    struct tensor_shape table = {sizes->n_vocab, sizes->stack.width, 0};
+    struct tensor_recipe input = {.name = "token_embd.weight",
+                                  .other_source = json_is_true(tie) ? "lm_head.weight" : NULL,
+                                  .shape = table};
+    snprintf(input.source, sizeof input.source, "%sembed_tokens.weight", family->source_prefix);
+    TRY(recipe_add(recipe, &input));
+    TRY(add_layers(recipe, family, config, sizes));
+    const struct module norm = {"output_norm", "norm", .n_rows = sizes->stack.width};
+    TRY(recipe_add_modules(recipe, "", family->source_prefix, &norm, 1));
     if (json_is_true(tie)) return BOUGH_OK;
     return recipe_add(recipe, &(struct tensor_recipe){.name = "output.weight",
                                                       .source = "lm_head.weight",
                                                       .optional = !tie,
-                                                      .n_rows = sizes->n_vocab,
-                                                      .n_columns = sizes->width});
+                                                      .shape = table});
 }
 
-static bool is_spare(const char *name)
+bool llama_is_spare(const char *name)
 {
     return strcmp(name, "lm_head.weight") == 0 || ends_with(name, ".rotary_emb.inv_freq");
 }
 
-static bough_status make_recipe(struct recipe *recipe, const struct family *family)
+static bough_status describe(struct recipe *recipe, const struct family *family,
+                             const json_t *config, size_t *n_vocab)
 {
     writer_set_architecture(recipe->writer, family->architecture);
-    recipe->is_spare = is_spare;
+    recipe->is_spare = llama_is_spare;
     struct sizes sizes;
-    TRY(check_features(recipe, family));
-    TRY(read_sizes(recipe, family, &sizes));
-    TRY(set_rope(recipe, family, &sizes));
+    TRY(check_features(recipe, family, config));
+    TRY(read_sizes(recipe, family, config, &sizes));
+    TRY(set_rope(recipe, family, config, &sizes));
     TRY(limit_to_window(recipe, family, &sizes));
-    TRY(set_metadata(recipe, &sizes));
-    TRY(add_tensors(recipe, family, &sizes));
-    return tokenizer_import(recipe, sizes.n_vocab);
+    TRY(set_metadata(recipe, config, &sizes));
+    *n_vocab = sizes.n_vocab;
+    return add_tensors(recipe, family, config, &sizes);
+}
+
+static bough_status make_recipe(struct recipe *recipe, struct family *family)
+{
+    size_t n_vocab;
+    family->source_prefix = "model.";
+    TRY(describe(recipe, family, recipe->config, &n_vocab));
+    return bpe_import(recipe, n_vocab, NULL);
+}
+
+bough_status inner_llama_recipe(struct recipe *recipe, const json_t *config,
+                                const char *source_prefix, size_t *n_vocab)
+{
+    struct family family = {"llama", .source_prefix = source_prefix, .is_llama = true};
+    return describe(recipe, &family, config, n_vocab);
 }
 
 bough_status llama_recipe(struct recipe *recipe)

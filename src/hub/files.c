@@ -141,9 +141,10 @@ bough_status file_read_text(const char *folder, const char *name, bool required,
     return status;
 }
 
-bough_status file_read_json(const char *folder, const char *name, bool required, json_t **object)
+static bough_status read_json(const char *folder, const char *name, bool required, json_type type,
+                              json_t **result)
 {
-    *object = NULL;
+    *result = NULL;
     char *text;
     TRY(file_read_text(folder, name, required, &text));
     if (!text) return BOUGH_OK;
@@ -154,12 +155,23 @@ bough_status file_read_json(const char *folder, const char *name, bool required,
     if (!value)
         return FAIL(BOUGH_EFORMAT, "%s/%s is not valid JSON: line %d: %s", folder, name, error.line,
                     error.text);
-    if (!json_is_object(value)) {
+    if (json_typeof(value) != type) {
         json_decref(value);
-        return FAIL(BOUGH_EFORMAT, "%s/%s does not hold a JSON object", folder, name);
+        return FAIL(BOUGH_EFORMAT, "%s/%s does not hold a JSON %s", folder, name,
+                    type == JSON_OBJECT ? "object" : "list");
     }
-    *object = value;
+    *result = value;
     return BOUGH_OK;
+}
+
+bough_status file_read_json(const char *folder, const char *name, bool required, json_t **object)
+{
+    return read_json(folder, name, required, JSON_OBJECT, object);
+}
+
+bough_status file_read_json_list(const char *folder, const char *name, bool required, json_t **list)
+{
+    return read_json(folder, name, required, JSON_ARRAY, list);
 }
 
 bough_status file_publish(const char *temporary, const char *path)

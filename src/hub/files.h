@@ -47,6 +47,10 @@ bough_status file_read_text(const char *folder, const char *name, bool required,
 /* The same for a file that holds a JSON object, which the caller gives to json_decref(). */
 bough_status file_read_json(const char *folder, const char *name, bool required, json_t **object);
 
+/* The same for a JSON array. */
+bough_status file_read_json_list(const char *folder, const char *name, bool required,
+                                 json_t **list);
+
 /* Gives a finished file its name, so that after any crash it is whole or absent. */
 bough_status file_publish(const char *temporary, const char *path);
 

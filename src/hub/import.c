@@ -7,28 +7,42 @@
 #include "hub/progress.h"
 #include "hub/recipe.h"
 #include "hub/safetensors.h"
+#include "hub/sentence.h"
 
 #include <sys/stat.h>
 
 enum { ROWS_PER_REPORT = 512, QUANTIZATION_VERSION = 2 };
 
-const char *const import_description_files[] = {"config.json",         "generation_config.json",
-                                                "tokenizer.json",      "tokenizer_config.json",
-                                                "chat_template.jinja", NULL};
+const char *const import_description_files[] = {"config.json",
+                                                "generation_config.json",
+                                                "tokenizer.json",
+                                                "tokenizer_config.json",
+                                                "chat_template.jinja",
+                                                "chat_template.json",
+                                                "preprocessor_config.json",
+                                                SENTENCE_MODULES,
+                                                SENTENCE_POOLING,
+                                                SENTENCE_ENCODER,
+                                                SENTENCE_PROMPTS,
+                                                NULL};
 
 static const struct architecture {
     const char *class_name, *model_type;
-    bough_status (*fill)(struct recipe *recipe);
+    bough_status (*fill[2])(struct recipe *recipe); /* for each import_part that it has */
 } architectures[] = {
-    {"LlamaForCausalLM", "llama", llama_recipe},
-    {"MistralForCausalLM", "mistral", mistral_recipe},
-    {"Qwen2ForCausalLM", "qwen2", qwen2_recipe},
-    {"Qwen3ForCausalLM", "qwen3", qwen3_recipe},
+    {"LlamaForCausalLM", "llama", {llama_recipe}},
+    {"MistralForCausalLM", "mistral", {mistral_recipe}},
+    {"Qwen2ForCausalLM", "qwen2", {qwen2_recipe}},
+    {"Qwen3ForCausalLM", "qwen3", {qwen3_recipe}},
+    {"Idefics3ForConditionalGeneration", "idefics3", {idefics3_recipe, idefics3_projector_recipe}},
+    {"BertModel", "bert", {bert_recipe}},
+    {"BertForSequenceClassification", "bert", {bert_classifier_recipe}},
 };
 
 struct import {
     struct recipe recipe;
     const struct architecture *architecture;
+    enum import_part part;
     struct safetensors *weights;
     struct stored_tensor *stored; /* [recipe.n_tensors]; no path where nothing is read */
     void *raw_row;
@@ -62,8 +76,12 @@ static bough_status read_config(struct import *import, const char *folder)
 static bough_status read_recipe(struct import *import, const char *folder)
 {
     TRY(read_config(import, folder));
+    if (field(import->recipe.config, "quantization_config"))
+        return config_refuse(&import->recipe, "quantization_config", "");
+    if (!import->architecture->fill[import->part])
+        return FAIL(BOUGH_EFORMAT, "%s/config.json has changed during the import", folder);
     TRY(writer_create(&import->recipe.writer));
-    return import->architecture->fill(&import->recipe);
+    return import->architecture->fill[import->part](&import->recipe);
 }
 
 /* Frees the import, and passes its status on. */
@@ -88,17 +106,44 @@ static bough_status check_quant(const struct quant *quant)
     return FAIL(BOUGH_EUNSUPPORTED, "safetensors can't be imported as %s", quant->name);
 }
 
-bough_status import_check_architecture(const char *folder, const struct quant *quant)
+bough_status import_check_architecture(const char *folder, const struct quant *quant,
+                                       bool *has_projector)
 {
     struct import import = {0};
     bough_status status = read_config(&import, folder);
+    *has_projector = status == BOUGH_OK && import.architecture->fill[IMPORT_PROJECTOR];
     return finish(&import, status == BOUGH_OK ? check_quant(quant) : status);
 }
 
-bough_status import_check_description(const char *folder)
+bough_status import_check_description(const char *folder, enum import_part part)
 {
-    struct import import = {.recipe.warnings = BOUGH_LOG_DEBUG};
+    struct import import = {.recipe.warnings = BOUGH_LOG_DEBUG, .part = part};
     return finish(&import, read_recipe(&import, folder));
+}
+
+static struct tensor_shape kept_shape(const struct tensor_recipe *tensor)
+{
+    struct tensor_shape shape = tensor->shape;
+    if (tensor->n_kept_rows) shape.n_rows = tensor->n_kept_rows;
+    return shape;
+}
+
+/* Leaves `stored` empty for an optional tensor that is absent. */
+static bough_status find_source(struct import *import, const struct tensor_recipe *tensor,
+                                struct stored_tensor *stored)
+{
+    const char *prefix = import->recipe.optional_prefix;
+    char prefixed[2 * SOURCE_NAME_BYTES];
+    snprintf(prefixed, sizeof prefixed, "%s%s", prefix ? prefix : "", tensor->source);
+    const char *names[] = {tensor->source, prefixed, tensor->other_source}, *found = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !found; i++)
+        if (names[i] && safetensors_has(import->weights, names[i])) found = names[i];
+    if (!found && tensor->optional) return BOUGH_OK;
+
+    TRY(safetensors_take(import->weights, found ? found : tensor->source, tensor->shape, stored));
+    struct tensor_shape shape = kept_shape(tensor);
+    import->bytes_to_read += weights_size(stored->type, shape.n_rows * MAX(shape.n_columns, 1));
+    return BOUGH_OK;
 }
 
 /* Finds every tensor of the recipe, and declares it to the writer. */
@@ -113,21 +158,13 @@ static bough_status find_tensors(struct import *import, const struct quant *quan
     for (size_t i = 0; i < recipe->n_tensors; i++) {
         const struct tensor_recipe *tensor = &recipe->tensors[i];
         struct stored_tensor *stored = &import->stored[i];
-        if (!tensor->values) {
-            bool present = safetensors_has(import->weights, tensor->source);
-            if (!present && tensor->optional) continue;
-            bool use_other = !present && tensor->other_source &&
-                             safetensors_has(import->weights, tensor->other_source);
-            TRY(safetensors_take(import->weights, use_other ? tensor->other_source : tensor->source,
-                                 tensor->n_rows, tensor->n_columns, stored));
-            import->bytes_to_read +=
-                weights_size(stored->type, tensor->n_rows * MAX(tensor->n_columns, 1));
-        }
+        if (!tensor->values) TRY(find_source(import, tensor, stored));
+        if (!tensor->values && !stored->path) continue;
         /* The quantiser is given the weights as they came, so they are rounded once. */
-        writer_add_tensor(recipe->writer, tensor->name,
-                          quant->method == QUANT_DIRECT ? quant->type : stored->type,
-                          tensor->n_rows, tensor->n_columns);
-        longest_row = MAX(longest_row, tensor->n_columns);
+        enum weight_type type = quant->method == QUANT_DIRECT ? quant->type : stored->type;
+        writer_add_tensor(recipe->writer, tensor->name, tensor->always_f32 ? WEIGHTS_F32 : type,
+                          kept_shape(tensor));
+        longest_row = MAX(longest_row, tensor->shape.n_columns);
     }
 
     const char *unused = safetensors_left_over(import->weights, recipe->is_spare);
@@ -154,8 +191,9 @@ static bough_status written(bough_status status, const char *path)
 static bough_status copy_tensor(struct import *import, const struct tensor_recipe *tensor,
                                 const struct stored_tensor *stored, const char *path)
 {
-    size_t n = MAX(tensor->n_columns, 1), row_bytes = weights_size(stored->type, n);
-    for (size_t row = 0; row < tensor->n_rows; row++) {
+    struct tensor_shape shape = kept_shape(tensor);
+    size_t n = MAX(shape.n_columns, 1), row_bytes = weights_size(stored->type, n);
+    for (size_t row = 0; row < shape.n_rows; row++) {
         if (row % ROWS_PER_REPORT == 0)
             TRY(report(import->options, BOUGH_PULL_IMPORT, import->item, import->bytes_read,
                        import->bytes_to_read));
@@ -179,7 +217,7 @@ static bough_status copy_tensors(struct import *import, FILE *file, const char *
     for (size_t i = 0; i < recipe->n_tensors; i++) {
         const struct tensor_recipe *tensor = &recipe->tensors[i];
         if (tensor->values)
-            TRY(written(writer_put(recipe->writer, tensor->values, tensor->n_rows), path));
+            TRY(written(writer_put(recipe->writer, tensor->values, tensor->shape.n_rows), path));
         else if (import->stored[i].path)
             TRY(copy_tensor(import, tensor, &import->stored[i], path));
     }
@@ -218,14 +256,16 @@ static void report_size(void *user)
         watch->status = report(watch->options, BOUGH_PULL_QUANTIZE, watch->item, size, 0);
 }
 
-bough_status import_folder(const char *folder, const struct quant *quant, const char *scratch,
-                           const char *path, const bough_pull_options *options)
+bough_status import_folder(const char *folder, enum import_part part, const struct quant *quant,
+                           const char *scratch, const char *path, const bough_pull_options *options)
 {
     struct path imported, quantised;
     TRY(path_format(&imported, "%s/imported", scratch));
     TRY(path_format(&quantised, "%s/quantised", scratch));
-    struct import import = {
-        .recipe.warnings = BOUGH_LOG_WARNING, .options = options, .item = path_last_part(path)};
+    struct import import = {.recipe.warnings = BOUGH_LOG_WARNING,
+                            .part = part,
+                            .options = options,
+                            .item = path_last_part(path)};
     TRY(finish(&import, write_gguf(&import, folder, quant, imported.text)));
     if (quant->method == QUANT_DIRECT) return file_publish(imported.text, path);
 

@@ -27,20 +27,25 @@ bough_status listing_add(struct listing *listing, const char *path, const struct
     return BOUGH_OK;
 }
 
+static bough_status add_if_file(struct listing *listing, DIR *folder, const char *path)
+{
+    struct stat info;
+    if (fstatat(dirfd(folder), path, &info, 0) != 0 || !S_ISREG(info.st_mode)) return BOUGH_OK;
+    struct listed_file file = {.size = (uint64_t)info.st_size};
+    snprintf(file.version, sizeof file.version, "%jd.%ld", (intmax_t)info.st_mtim.tv_sec,
+             info.st_mtim.tv_nsec);
+    return listing_add(listing, path, &file);
+}
+
 bough_status listing_add_folder(struct listing *listing, const char *folder)
 {
     DIR *entries = opendir(folder);
     if (!entries) return FAIL_FILE("open", folder);
     bough_status status = BOUGH_OK;
-    for (struct dirent *entry; status == BOUGH_OK && (entry = readdir(entries));) {
-        struct stat info;
-        if (fstatat(dirfd(entries), entry->d_name, &info, 0) != 0 || !S_ISREG(info.st_mode))
-            continue;
-        struct listed_file file = {.size = (uint64_t)info.st_size};
-        snprintf(file.version, sizeof file.version, "%jd.%ld", (intmax_t)info.st_mtim.tv_sec,
-                 info.st_mtim.tv_nsec);
-        status = listing_add(listing, entry->d_name, &file);
-    }
+    for (struct dirent *entry; status == BOUGH_OK && (entry = readdir(entries));)
+        status = add_if_file(listing, entries, entry->d_name);
+    for (const char *const *path = import_description_files; status == BOUGH_OK && *path; path++)
+        if (strchr(*path, '/')) status = add_if_file(listing, entries, *path);
     closedir(entries);
     return status;
 }
@@ -84,9 +89,19 @@ const struct quant *default_quant(void)
     return quant_find("q8_0", 4);
 }
 
-/* The last quantisation that a path names. An underscore may come before a name but not after one,
- * or Q4_K_M would hold Q4_K, and Q4_0_4_4 would hold Q4_0. */
-static const struct quant *quant_in_path(const char *path)
+bool is_gguf_name(const char *path)
+{
+    return ends_with(path, ".gguf") && path_last_part(path)[0] != '.';
+}
+
+bool is_projector_name(const char *path)
+{
+    return strcasestr(path, "mmproj") || strcasestr(path_last_part(path), "projector");
+}
+
+/* An underscore may come before a name but not after one, or Q4_K_M would hold Q4_K, and Q4_0_4_4
+ * would hold Q4_0. */
+const struct quant *quant_in_path(const char *path)
 {
     const struct quant *found = NULL;
     for (const char *word = path; *word;) {
@@ -102,7 +117,7 @@ static const struct quant *quant_in_path(const char *path)
 static bool read_gguf_name(const struct listed_file *file, struct model_source *source)
 {
     const char *path = file->path, *name = path_last_part(path);
-    if (!ends_with(name, ".gguf") || name[0] == '.' || strcasestr(name, "mmproj")) return false;
+    if (!is_gguf_name(path) || is_projector_name(path)) return false;
     *source = (struct model_source){file, strlen(path) - strlen(".gguf"), 0, quant_in_path(path)};
     /* With a quantisation in its name, it is a model that was made with such a matrix. */
     if (strcasestr(name, "imatrix") && !source->quant) return false;

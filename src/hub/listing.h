@@ -23,7 +23,8 @@ struct listing {
 /* Copies `file`, with `path` as its path. One that could lead out of a folder is left out. */
 bough_status listing_add(struct listing *listing, const char *path, const struct listed_file *file);
 
-/* Lists the files directly in a folder, with their modification times as versions. */
+/* Lists the files directly in a folder and those below it that an import reads, with their
+ * modification times as versions. */
 bough_status listing_add_folder(struct listing *listing, const char *folder);
 
 void listing_clear(struct listing *listing);
@@ -46,6 +47,11 @@ struct model_source {
 };
 
 const struct quant *default_quant(void);
+
+/* What a path in a listing says of its file. The quantisation is the last one named, or NULL. */
+bool is_gguf_name(const char *path);
+bool is_projector_name(const char *path);
+const struct quant *quant_in_path(const char *path);
 
 /* Decides how to get `quant`, or with NULL the default or else the only GGUF. On failure the
  * message tells what `name`, the repository or folder, does have. */

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/sized.h"
+#include "hub/projector.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -47,7 +48,7 @@ static bough_status add_named_quant(const char *name, const struct quant **quant
 }
 
 static bough_status pull_name(const char *name, const bough_pull_options *options,
-                              struct path *result)
+                              struct pulled *result)
 {
     const struct quant *quant = NULL;
     if (options->quant) TRY(quant_parse(options->quant, &quant));
@@ -56,7 +57,10 @@ static bough_status pull_name(const char *name, const bough_pull_options *option
     struct stat info;
     bool exists = stat(name, &info) == 0;
     int cause = errno;
-    if (exists && !S_ISDIR(info.st_mode)) return path_format(result, "%s", name);
+    if (exists && !S_ISDIR(info.st_mode)) {
+        TRY(path_format(&result->model, "%s", name));
+        return result->wants_projector ? projector_beside(name, &result->projector) : BOUGH_OK;
+    }
 
     const char *colon = exists ? NULL : strrchr(path_last_part(name), ':');
     size_t length = colon ? (size_t)(colon - name) : strlen(name);
@@ -74,7 +78,8 @@ static bough_status pull_name(const char *name, const bough_pull_options *option
     return (local ? pull_folder : pull_repo)(base.text, quant, options, result);
 }
 
-bough_status bough_pull(const char *name, const bough_pull_options *options, char **path)
+static bough_status pull(const char *name, const bough_pull_options *options, bool wants_projector,
+                         char **path)
 {
     REQUIRE(name);
     REQUIRE(path);
@@ -86,8 +91,20 @@ bough_status bough_pull(const char *name, const bough_pull_options *options, cha
     if (!settings.endpoint || !*settings.endpoint) settings.endpoint = DEFAULT_ENDPOINT;
     if (!settings.token) settings.token = getenv("HF_TOKEN");
 
-    struct path result;
+    struct pulled result = {.wants_projector = wants_projector};
     TRY(pull_name(name, &settings, &result));
-    *path = mem_printf("%s", result.text);
+    const char *found = wants_projector ? result.projector.text : result.model.text;
+    if (!*found) return BOUGH_OK;
+    *path = mem_printf("%s", found);
     return *path ? BOUGH_OK : FAIL_NO_MEMORY();
+}
+
+bough_status bough_pull(const char *name, const bough_pull_options *options, char **path)
+{
+    return pull(name, options, false, path);
+}
+
+bough_status bough_pull_projector(const char *name, const bough_pull_options *options, char **path)
+{
+    return pull(name, options, true, path);
 }

@@ -237,23 +237,26 @@ static void tell_shape(const struct entry *entry, const char *path)
                   json_number_value(json_array_get(shape, i)));
 }
 
-static bough_status check_shape(const struct entry *entry, const char *path, size_t n_rows,
-                                size_t n_columns)
+static bough_status check_shape(const struct entry *entry, const char *path,
+                                struct tensor_shape shape)
 {
-    const json_t *shape = field(entry->description, "shape");
-    if (json_array_size(shape) == (n_columns ? 2U : 1U) &&
-        json_number_value(json_array_get(shape, 0)) == (double)n_rows &&
-        json_number_value(json_array_get(shape, 1)) == (double)n_columns)
-        return BOUGH_OK;
+    size_t side = shape.kernel_side, n = side ? 4 : shape.n_columns ? 2 : 1;
+    size_t sizes[] = {shape.n_rows, shape.n_columns / MAX(side * side, 1), side, side};
+    const json_t *stored = field(entry->description, "shape");
+    bool same = json_array_size(stored) == n;
+    for (size_t i = 0; i < n; i++)
+        same = same && json_number_value(json_array_get(stored, i)) == (double)sizes[i];
+    if (same) return BOUGH_OK;
 
     tell_shape(entry, path);
-    error_set("%s], but config.json implies [%zu", bough_last_error(), n_rows);
-    if (n_columns) error_set("%s, %zu", bough_last_error(), n_columns);
+    error_set("%s], but config.json implies [", bough_last_error());
+    for (size_t i = 0; i < n; i++)
+        error_set("%s%s%zu", bough_last_error(), i ? ", " : "", sizes[i]);
     return FAIL(BOUGH_EFORMAT, "%s]", bough_last_error());
 }
 
-bough_status safetensors_take(struct safetensors *weights, const char *name, size_t n_rows,
-                              size_t n_columns, struct stored_tensor *tensor)
+bough_status safetensors_take(struct safetensors *weights, const char *name,
+                              struct tensor_shape shape, struct stored_tensor *tensor)
 {
     struct entry *entry = find(weights, name);
     if (!entry)
@@ -263,8 +266,9 @@ bough_status safetensors_take(struct safetensors *weights, const char *name, siz
     *tensor = (struct stored_tensor){
         .path = shard->path, .fd = shard->fd, .offset = shard->data_start + entry->begin};
     TRY(read_type(entry, shard->path, &tensor->type));
-    TRY(check_shape(entry, shard->path, n_rows, n_columns));
-    if (entry->end - entry->begin != weights_size(tensor->type, n_rows * MAX(n_columns, 1)))
+    TRY(check_shape(entry, shard->path, shape));
+    size_t n_values = shape.n_rows * MAX(shape.n_columns, 1);
+    if (entry->end - entry->begin != weights_size(tensor->type, n_values))
         return FAIL(BOUGH_EFORMAT, "%s: the offsets of tensor %s don't fit its shape and type",
                     shard->path, name);
     entry->taken = true;

@@ -29,10 +29,10 @@ void safetensors_close(struct safetensors *weights);
 
 bool safetensors_has(const struct safetensors *weights, const char *name);
 
-/* Finds a float matrix of this shape, or with n_columns 0 a vector, and marks it as taken. The
- * result lives as long as `weights`. */
-bough_status safetensors_take(struct safetensors *weights, const char *name, size_t n_rows,
-                              size_t n_columns, struct stored_tensor *tensor);
+/* Finds a float tensor of this shape, and marks it as taken. The result lives as long as
+ * `weights`. */
+bough_status safetensors_take(struct safetensors *weights, const char *name,
+                              struct tensor_shape shape, struct stored_tensor *tensor);
 
 /* The name of a tensor that was not taken and that `is_spare` doesn't excuse, or NULL. */
 const char *safetensors_left_over(const struct safetensors *weights,

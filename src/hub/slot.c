@@ -3,6 +3,7 @@
 #include "base/util.h"
 #include "hub/import.h"
 #include "hub/progress.h"
+#include "hub/projector.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -48,13 +49,34 @@ void slot_unlock(struct slot *slot)
     slot->lock_fd = -1;
 }
 
-bough_status slot_import(const struct slot *slot, const char *folder, const struct quant *quant,
-                         const char *path, const bough_pull_options *options)
+static bough_status import_part(const struct slot *slot, const char *folder, enum import_part part,
+                                const struct quant *quant, const char *path,
+                                const bough_pull_options *options)
 {
     struct path scratch;
     TRY(path_format(&scratch, "%s/" SLOT_SCRATCH, slot->folder.text));
     TRY(folder_make(scratch.text));
-    bough_status status = import_folder(folder, quant, scratch.text, path, options);
+    bough_status status = import_folder(folder, part, quant, scratch.text, path, options);
     path_remove(scratch.text);
+    return status;
+}
+
+bough_status slot_import(const struct slot *slot, const char *folder, const struct quant *quant,
+                         const bough_pull_options *options, struct pulled *result)
+{
+    const char *model = result->model.text, *projector = result->projector.text;
+    bool has_projector, has_model = is_file(model);
+    TRY(import_check_architecture(folder, quant, &has_projector));
+    if (!has_projector) result->projector.text[0] = '\0';
+
+    /* A projector without its model may come from another version of the weights. */
+    if (has_projector && !(has_model && is_file(projector))) {
+        if (!has_model) TRY(import_check_description(folder, IMPORT_MODEL));
+        TRY(import_part(slot, folder, IMPORT_PROJECTOR, projector_quant(quant), projector,
+                        options));
+    }
+    if (has_model) return BOUGH_OK;
+    bough_status status = import_part(slot, folder, IMPORT_MODEL, quant, model, options);
+    if (has_projector && !is_file(model)) path_remove(projector);
     return status;
 }

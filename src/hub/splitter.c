@@ -2,8 +2,7 @@
 #include "base/util.h"
 #include "hub/fields.h"
 #include "hub/tokenizer.h"
-
-#define SPACE_MARK "\xE2\x96\x81"
+#include "hub/vocabulary.h"
 
 #define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 #define LEAD "[^\\r\\n\\p{L}\\p{N}]?"

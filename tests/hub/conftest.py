@@ -59,9 +59,10 @@ class Bough:
         return name
 
     def cached(self, pattern="*"):
-        """The names of the cache's files, less its locks."""
+        """The names of the cache's files, less its locks and markers."""
         paths = self.cache.rglob(pattern)
-        return sorted(path.name for path in paths if path.is_file() and path.name != "lock")
+        names = [path.name for path in paths if path.is_file()]
+        return sorted(name for name in names if name not in ("lock", "text-only"))
 
 
 @pytest.fixture

@@ -41,7 +41,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct path result;
     if (path_format(&result, "%s/result.gguf", folder) != BOUGH_OK) abort();
     bough_pull_options options = {0};
-    if (import_folder(folder, quant_find("q8_0", 4), folder, result.text, &options) != BOUGH_OK)
+    if (import_folder(folder, IMPORT_MODEL, quant_find("q8_0", 4), folder, result.text, &options) !=
+        BOUGH_OK)
         return 0;
     bough_model *model;
     if (bough_model_load(result.text, NULL, &model) != BOUGH_OK) {

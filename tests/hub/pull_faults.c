@@ -87,8 +87,8 @@ TEST(a_full_disk_under_the_importer_or_the_quantiser)
         assert_ok(folder_make("scratch"));
         assert_ok(path_format(&link, "scratch/%s", files[i]));
         assert_int_equal(symlink("/dev/full", link.text), 0);
-        assert_fails(import_folder(source.text, quant, "scratch", "result", &options), BOUGH_EIO,
-                     "the disk is full");
+        assert_fails(import_folder(source.text, IMPORT_MODEL, quant, "scratch", "result", &options),
+                     BOUGH_EIO, "the disk is full");
         assert_false(is_file("result"));
         path_remove("scratch");
     }

@@ -120,7 +120,7 @@ def test_a_sliding_window_limits_the_context(bough, family, window, n_context):
     ("change", "words"),
     [
         ({"architectures": ["GPT2LMHeadModel"]}, "GPT2LMHeadModel can't be imported"),
-        ({"architectures": None, "model_type": "bert"}, "bert can't be imported"),
+        ({"architectures": None, "model_type": "t5"}, "t5 can't be imported"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "rope scaling dynamic"),
         ({"rope_scaling": {"factor": 2}}, "rope scaling without a type"),
         ({"rope_scaling": YARN | {"beta_fast": 16}}, "beta_fast"),
