@@ -74,6 +74,7 @@ static bough_status read_shape(const bough_model *model, const bough_tree_option
     shape->n_batch = MIN(shape->n_batch, shape->n_cells);
     shape->n_microbatch = MIN(shape->n_microbatch, shape->n_batch);
     shape->n_outputs = MAX(shape->n_sequences, SCORING_OUTPUTS);
+    shape->cache_type = options->cache_type;
     return BOUGH_OK;
 }
 

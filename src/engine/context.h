@@ -15,6 +15,7 @@ struct context_shape {
     int32_t n_outputs; /* rows of logits from a pass; at least n_sequences */
     int32_t n_microbatch;
     int32_t n_threads;
+    bough_cache_type cache_type;
     bool recurrent; /* wholly or in some layers: a sequence has a state, which cannot be cut */
     const struct kernels *kernels; /* for work on logits; never NULL */
     const char *kernels_name;      /* of those in the forward pass, or "off" */

@@ -1,0 +1,12 @@
+target_sources(bough PRIVATE
+  format.c
+  inspect.c
+  load.c
+  open.c
+  outline.c
+  read_tables.c
+  read_tree.c
+  save.c
+  sink.c
+)
+target_link_libraries(bough PRIVATE PkgConfig::jansson PkgConfig::xxhash)
