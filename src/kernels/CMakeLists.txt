@@ -14,5 +14,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   )
   target_sources(bough_kernels PRIVATE ${avx2})
   set_source_files_properties(${avx2} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  target_compile_definitions(bough_kernels PRIVATE BOUGH_HAVE_AVX2)
+  target_compile_definitions(bough_kernels PRIVATE BOUGH_HAVE_AVX2
+                             $<$<BOOL:${BOUGH_SANITIZE}>:BOUGH_KEEP_LOOPS>)
 endif()

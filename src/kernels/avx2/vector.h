@@ -14,8 +14,13 @@ enum { LANES = 8 };
 /* A kernel is written once with its sizes as parameters, and inlined where they are constants. Its
  * loops then unroll, and its arrays of vectors become registers. */
 #define INLINE static inline __attribute__((always_inline))
+#ifdef BOUGH_KEEP_LOOPS /* with a sanitizer's checks in each copy, unrolling takes minutes */
+#define FOR_UNROLLED for
+#define FOR_UNROLLED_BY_4 for
+#else
 #define FOR_UNROLLED _Pragma("GCC unroll 16") for
 #define FOR_UNROLLED_BY_4 _Pragma("GCC unroll 4") for
+#endif
 
 /* Holds a vector in a register here. Without it, compilers reorder an unrolled chain of integer
  * sums until it spills, or fold one load into each of its users. */
