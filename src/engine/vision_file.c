@@ -15,40 +15,40 @@
 #define KEY_HAS_VISION "clip.has_vision_encoder"
 #define KEY_TILE "clip.vision.image_size"
 #define KEY_EDGE "clip.vision.preproc_image_size"
+#define KEY_MERGE "clip.vision.projector.scale_factor"
+#define KIND_TILED "idefics3" /* SmolVLM's */
 
 enum { N_CHANNELS = 3, COPY_BYTES = 1 << 20 };
 
-enum need {
-    OPTIONAL,
-    REQUIRED,
-    POSITIVE, /* and required: mtmd divides by it */
-    TILED,    /* likewise where it cuts tiles as SmolVLM's does, and otherwise optional */
-};
+enum { REQUIRED = 1, POSITIVE = 2 };
 
 /* The keys that projectors of all kinds have, and SmolVLM's own. An array has a float a channel. */
 static const struct key {
     const char *name;
     enum gguf_type type;
-    enum need need;
+    unsigned needs;
+    const char *kind; /* NULL, or the only one that has these needs */
 } keys[] = {
-    {"general.name", GGUF_TYPE_STRING, OPTIONAL},
-    {"general.description", GGUF_TYPE_STRING, OPTIONAL},
-    {KEY_KIND, GGUF_TYPE_STRING, OPTIONAL},
-    {"clip.has_audio_encoder", GGUF_TYPE_BOOL, OPTIONAL},
-    {"clip.use_gelu", GGUF_TYPE_BOOL, OPTIONAL},
-    {"clip.use_silu", GGUF_TYPE_BOOL, OPTIONAL},
-    {KEY_TILE, GGUF_TYPE_UINT32, TILED},
-    {KEY_EDGE, GGUF_TYPE_UINT32, OPTIONAL},
-    {"clip.vision.patch_size", GGUF_TYPE_UINT32, POSITIVE},
-    {"clip.vision.embedding_length", GGUF_TYPE_UINT32, POSITIVE},
-    {"clip.vision.feed_forward_length", GGUF_TYPE_UINT32, REQUIRED},
-    {"clip.vision.projection_dim", GGUF_TYPE_UINT32, REQUIRED},
-    {"clip.vision.block_count", GGUF_TYPE_UINT32, REQUIRED},
-    {"clip.vision.attention.head_count", GGUF_TYPE_UINT32, POSITIVE},
-    {"clip.vision.attention.layer_norm_epsilon", GGUF_TYPE_FLOAT32, REQUIRED},
-    {"clip.vision.projector.scale_factor", GGUF_TYPE_UINT32, TILED},
-    {"clip.vision.image_mean", GGUF_TYPE_ARRAY, REQUIRED},
-    {"clip.vision.image_std", GGUF_TYPE_ARRAY, REQUIRED},
+    {"general.name", GGUF_TYPE_STRING, 0, NULL},
+    {"general.description", GGUF_TYPE_STRING, 0, NULL},
+    {KEY_KIND, GGUF_TYPE_STRING, 0, NULL},
+    {"clip.has_audio_encoder", GGUF_TYPE_BOOL, 0, NULL},
+    {"clip.use_gelu", GGUF_TYPE_BOOL, 0, NULL},
+    {"clip.use_silu", GGUF_TYPE_BOOL, 0, NULL},
+    {KEY_TILE, GGUF_TYPE_UINT32, REQUIRED, NULL},
+    {KEY_TILE, GGUF_TYPE_UINT32, POSITIVE, KIND_TILED},
+    {KEY_EDGE, GGUF_TYPE_UINT32, 0, NULL},
+    {KEY_MERGE, GGUF_TYPE_UINT32, POSITIVE, NULL},
+    {KEY_MERGE, GGUF_TYPE_UINT32, REQUIRED, KIND_TILED},
+    {"clip.vision.patch_size", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
+    {"clip.vision.embedding_length", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
+    {"clip.vision.feed_forward_length", GGUF_TYPE_UINT32, REQUIRED, NULL},
+    {"clip.vision.projection_dim", GGUF_TYPE_UINT32, REQUIRED, NULL},
+    {"clip.vision.block_count", GGUF_TYPE_UINT32, REQUIRED, NULL},
+    {"clip.vision.attention.head_count", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
+    {"clip.vision.attention.layer_norm_epsilon", GGUF_TYPE_FLOAT32, REQUIRED, NULL},
+    {"clip.vision.image_mean", GGUF_TYPE_ARRAY, REQUIRED, NULL},
+    {"clip.vision.image_std", GGUF_TYPE_ARRAY, REQUIRED, NULL},
 };
 
 /* -1 unless the header has the key, with that type. */
@@ -71,20 +71,20 @@ static const char *string_of(const struct gguf_context *header, const char *name
     return id < 0 ? "" : gguf_get_val_str(header, id);
 }
 
-static bool is_tiled(const struct gguf_context *header)
+static bool is_kind(const struct gguf_context *header, const char *kind)
 {
-    return strcmp(string_of(header, KEY_KIND), "idefics3") == 0;
+    return strcmp(string_of(header, KEY_KIND), kind) == 0;
 }
 
 static bool is_sound(const struct gguf_context *header, const struct key *key)
 {
-    enum need need = key->need != TILED ? key->need : is_tiled(header) ? POSITIVE : OPTIONAL;
+    if (key->kind && !is_kind(header, key->kind)) return true;
     int64_t id = find_key(header, key->name, key->type);
-    if (id < 0) return need == OPTIONAL && gguf_find_key(header, key->name) < 0;
+    if (id < 0) return !(key->needs & REQUIRED) && gguf_find_key(header, key->name) < 0;
     if (key->type == GGUF_TYPE_ARRAY)
         return gguf_get_arr_type(header, id) == GGUF_TYPE_FLOAT32 &&
                gguf_get_arr_n(header, id) >= N_CHANNELS;
-    return need != POSITIVE || (int32_t)gguf_get_val_u32(header, id) > 0;
+    return !(key->needs & POSITIVE) || (int32_t)gguf_get_val_u32(header, id) > 0;
 }
 
 static bough_status check_keys(const struct gguf_context *header, const char *path)
@@ -145,7 +145,7 @@ static bough_status copy_with_header(struct projector_file *file, const struct g
 static bough_status bound_edge(struct projector_file *file, struct gguf_context *header,
                                uint32_t max_edge)
 {
-    if (!is_tiled(header)) {
+    if (!is_kind(header, KIND_TILED)) {
         log_line(BOUGH_LOG_WARNING, "max_edge does not apply to the kind of projector in %s",
                  file->path);
         return BOUGH_OK;

@@ -5,3 +5,6 @@ target_compile_definitions(test_answers PRIVATE $<$<BOOL:${BOUGH_SANITIZE}>:SANI
 bough_c_test(kept test_kept.c)
 target_link_options(test_kept PRIVATE LINKER:--wrap=matmul_run)
 bough_c_test(placement test_placement.c)
+bough_c_test(image_file test_image_file.c)
+target_link_libraries(test_image_file PRIVATE PkgConfig::png PkgConfig::jpeg PkgConfig::zlib)
+bough_c_test(vision test_vision.c tiny_projector.c)
