@@ -7,14 +7,10 @@
 #include "support/test.h"
 #include "support/tiny_model.h"
 
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum { WIDTH = 64 /* of the tiny models */ };
 
 static bough_projector_options one_thread(void)
 {
@@ -35,50 +31,29 @@ static bough_status load(const char *path, bough_projector_options options, boug
 static bough_projector *projector_of(enum projector_kind kind, bough_projector_options options)
 {
     bough_projector *projector;
-    assert_ok(load(tiny_projector(kind, WIDTH, NULL), options, &projector));
+    assert_ok(load(tiny_projector(kind, TINY_WIDTH, NULL), options, &projector));
     return projector;
 }
 
-static bough_status encode(bough_projector *projector, int width, int height, bough_image **image)
+/* Both have one block, between two runs of tokens. */
+static void check_image(const bough_image *got, const bough_image *expected, float tolerance)
 {
-    uint8_t *rgb = noise_picture(width, height);
-    bough_status status = bough_image_encode_rgb(projector, rgb, width, height, image);
-    free(rgb);
-    return status;
-}
-
-static bough_image_info info_of(const bough_image *image)
-{
-    bough_image_info info;
-    assert_ok(bough_image_get_info(image, &info, sizeof info));
-    return info;
-}
-
-/* `tolerance` is a share of the largest value. Both have one block, between two runs of tokens. */
-static void check_rows(const bough_image *got, const bough_image *expected, float tolerance)
-{
-    const bough_segment *a = &info_of(got).segments[1], *b = &info_of(expected).segments[1];
-    assert_int_equal(a->n, b->n);
-    float size = 0;
-    for (size_t i = 0; i < b->n * WIDTH; i++) size = fmaxf(size, fabsf(b->rows[i]));
-    CHECK(size > 0.1F, "the rows are empty");
-    for (size_t i = 0; i < b->n * WIDTH; i++)
-        CHECK(fabsf(a->rows[i] - b->rows[i]) <= tolerance * size, "value %zu: %g for %g", i,
-              a->rows[i], b->rows[i]);
+    assert_int_equal(image_info(got).n_cells, image_info(expected).n_cells);
+    check_rows(&image_info(got).segments[1], image_info(expected).segments[1].rows, tolerance);
 }
 
 TEST(an_image_has_its_tokens_and_outlives_projector_and_model)
 {
     bough_projector *projector = projector_of(PROJECTOR_NON_CAUSAL, one_thread());
     bough_image *image;
-    assert_ok(encode(projector, 50, 20, &image));
+    assert_ok(encode_noise(projector, 50, 20, &image));
     bough_projector_free(projector);
 
-    bough_image_info info = info_of(image);
+    bough_image_info info = image_info(image);
     CHECK(info.width == 50 && info.height == 20 && info.n_segments == 3 && info.n_blocks == 1,
           "%zu segments", info.n_segments);
     const bough_segment *block = &info.segments[1];
-    CHECK(block->non_causal && !block->tokens && !block->positions && block->width == WIDTH,
+    CHECK(block->non_causal && !block->tokens && !block->positions && block->width == TINY_WIDTH,
           "rows");
     assert_int_equal(block->n, TINY_TILE_ROWS);
     assert_int_equal(info.n_microbatch, TINY_TILE_ROWS);
@@ -113,11 +88,12 @@ TEST(rows_agree_with_llama_cpp_on_every_tier)
             bough_projector *ours = projector_of(kind, options);
             for (size_t i = 0; i < COUNT_OF(sizes); i++) {
                 bough_image *expected, *got;
-                assert_ok(encode(theirs, sizes[i][0], sizes[i][1], &expected));
-                assert_ok(encode(ours, sizes[i][0], sizes[i][1], &got));
-                check_rows(got, expected, 3e-3F);
-                assert_memory_not_equal(info_of(got).segments[1].rows,
-                                        info_of(expected).segments[1].rows, sizeof(float[WIDTH]));
+                assert_ok(encode_noise(theirs, sizes[i][0], sizes[i][1], &expected));
+                assert_ok(encode_noise(ours, sizes[i][0], sizes[i][1], &got));
+                check_image(got, expected, 3e-3F);
+                assert_memory_not_equal(image_info(got).segments[1].rows,
+                                        image_info(expected).segments[1].rows,
+                                        sizeof(float[TINY_WIDTH]));
                 bough_image_free(expected), bough_image_free(got);
             }
             bough_projector_free(ours);
@@ -132,15 +108,16 @@ TEST(max_rows_scales_a_picture_or_refuses_it)
     options.max_rows = 12;
     bough_projector *projector = projector_of(PROJECTOR_ANY_SIZE, options);
     bough_image *image;
-    assert_ok(encode(projector, 410, 300, &image));
-    size_t n_rows = info_of(image).segments[1].n;
+    assert_ok(encode_noise(projector, 410, 300, &image));
+    size_t n_rows = image_info(image).segments[1].n;
     CHECK(n_rows >= 8 && n_rows <= 12, "%zu rows", n_rows);
     bough_image_free(image);
-    assert_fails(encode(projector, 4000, 1, &image), BOUGH_ELIMIT, "4000 x 1 pixels");
+    assert_fails(encode_noise(projector, 4000, 1, &image), BOUGH_ELIMIT, "4000 x 1 pixels");
     bough_projector_free(projector);
 
     projector = projector_of(PROJECTOR_NON_CAUSAL, options);
-    assert_fails(encode(projector, 9, 9, &image), BOUGH_ELIMIT, "takes 16 rows, and can have 12");
+    assert_fails(encode_noise(projector, 9, 9, &image), BOUGH_ELIMIT,
+                 "takes 16 rows, and can have 12");
     bough_projector_free(projector);
 }
 
@@ -156,7 +133,7 @@ TEST(an_encoding_stops_at_any_layer_and_the_next_is_right)
         options.kernels = i ? "off" : "auto";
         bough_projector *projector = projector_of(PROJECTOR_NON_CAUSAL, options);
         bough_image *expected, *got;
-        assert_ok(encode(projector, 30, 30, &expected));
+        assert_ok(encode_noise(projector, 30, 30, &expected));
         bough_projector_free(projector);
 
         int n_left;
@@ -165,10 +142,10 @@ TEST(an_encoding_stops_at_any_layer_and_the_next_is_right)
         projector = projector_of(PROJECTOR_NON_CAUSAL, options);
         for (int n_polls = 0; n_polls < 3; n_polls++) { /* at the start, and in both layers */
             n_left = n_polls;
-            assert_fails(encode(projector, 30, 30, &got), BOUGH_EABORTED, "stopped");
+            assert_fails(encode_noise(projector, 30, 30, &got), BOUGH_EABORTED, "stopped");
             assert_int_equal(n_left, -1);
-            assert_ok(encode(projector, 30, 30, &got));
-            check_rows(got, expected, 0);
+            assert_ok(encode_noise(projector, 30, 30, &got));
+            check_image(got, expected, 0);
             bough_image_free(got);
         }
         bough_image_free(expected);
@@ -187,7 +164,7 @@ TEST(another_models_projector_is_refused)
     /* The width can fit by chance, as SmolVLM's does SmolLM2. */
     projector = projector_of(PROJECTOR_TILED, one_thread());
     bough_image *image;
-    assert_fails(encode(projector, 9, 9, &image), BOUGH_EINVAL, "128 tokens lack those");
+    assert_fails(encode_noise(projector, 9, 9, &image), BOUGH_EINVAL, "128 tokens lack those");
     bough_projector_free(projector);
 }
 
@@ -216,15 +193,15 @@ TEST(a_file_that_is_no_projector_is_refused)
     assert_fails(load(TEST_DATA "/README.md", one_thread(), &projector), BOUGH_EFORMAT,
                  "not a GGUF");
 
-    const char *path = tiny_projector(PROJECTOR_TILED, WIDTH, audio_only);
+    const char *path = tiny_projector(PROJECTOR_TILED, TINY_WIDTH, audio_only);
     assert_fails(load(path, one_thread(), &projector), BOUGH_EFORMAT, "no vision encoder");
-    path = tiny_projector(PROJECTOR_TILED, WIDTH, unknown_kind);
+    path = tiny_projector(PROJECTOR_TILED, TINY_WIDTH, unknown_kind);
     assert_fails(load(path, one_thread(), &projector), BOUGH_EENGINE, "periscope");
-    path = tiny_projector(PROJECTOR_TILED, WIDTH, more_layers_than_tensors);
+    path = tiny_projector(PROJECTOR_TILED, TINY_WIDTH, more_layers_than_tensors);
     assert_fails(load(path, one_thread(), &projector), BOUGH_EENGINE, "v.blk.2");
 
     struct stat whole;
-    assert_int_equal(stat(path = tiny_projector(PROJECTOR_TILED, WIDTH, NULL), &whole), 0);
+    assert_int_equal(stat(path = tiny_projector(PROJECTOR_TILED, TINY_WIDTH, NULL), &whole), 0);
     for (off_t n_bytes = whole.st_size - 1; n_bytes > 4; n_bytes /= 3) {
         assert_int_equal(truncate(path, n_bytes), 0);
         assert_fails(load(path, one_thread(), &projector), BOUGH_EFORMAT, "cut short");
@@ -257,9 +234,9 @@ TEST(a_missing_or_mistyped_key_does_not_abort)
             for (damage.how = 0; damage.how <= worst; damage.how++) {
                 bough_projector *projector = NULL;
                 bough_image *image = NULL;
-                const char *path = tiny_projector(kind, WIDTH, damage_key);
+                const char *path = tiny_projector(kind, TINY_WIDTH, damage_key);
                 bough_status status = load(path, one_thread(), &projector);
-                if (status == BOUGH_OK) status = encode(projector, 20, 20, &image);
+                if (status == BOUGH_OK) status = encode_noise(projector, 20, 20, &image);
                 if (damage.how == RETYPED && strstr(damage.name, "clip.") == damage.name)
                     assert_fails(status, BOUGH_EFORMAT,
                                  strstr(damage.name, "has_") ? "no vision" : damage.name);
@@ -272,7 +249,7 @@ TEST(a_missing_or_mistyped_key_does_not_abort)
 
 TEST(bad_arguments_are_refused)
 {
-    const char *path = tiny_projector(PROJECTOR_NON_CAUSAL, WIDTH, NULL);
+    const char *path = tiny_projector(PROJECTOR_NON_CAUSAL, TINY_WIDTH, NULL);
     bough_projector *projector;
     bough_model *model = tiny_model(TINY_PLAIN);
     assert_fails(bough_projector_load(model, path, NULL, &projector), BOUGH_EUNSUPPORTED,
@@ -306,10 +283,10 @@ TEST(each_allocation_may_fail)
 {
     bough_projector *projector = projector_of(PROJECTOR_ANY_SIZE, one_thread());
     bough_image *expected;
-    assert_ok(encode(projector, 32, 24, &expected));
+    assert_ok(encode_noise(projector, 32, 24, &expected));
     bough_projector_free(projector);
 
-    const char *path = tiny_projector(PROJECTOR_ANY_SIZE, WIDTH, NULL);
+    const char *path = tiny_projector(PROJECTOR_ANY_SIZE, TINY_WIDTH, NULL);
     bough_model *model = tiny_model_with_text(TINY_PLAIN);
     bough_projector_options options = one_thread();
     for (long failing = 0, n_left = -1; n_left < 0; failing++) {
@@ -317,10 +294,10 @@ TEST(each_allocation_may_fail)
         projector = NULL, n_left = failing;
         mem_set_hook(fail_nth, &n_left);
         bough_status status = bough_projector_load(model, path, &options, &projector);
-        if (status == BOUGH_OK) status = encode(projector, 32, 24, &image);
+        if (status == BOUGH_OK) status = encode_noise(projector, 32, 24, &image);
         mem_set_hook(NULL, NULL);
         if (status == BOUGH_OK)
-            check_rows(image, expected, 3e-3F);
+            check_image(image, expected, 3e-3F);
         else
             CHECK(status == BOUGH_ENOMEM && n_left < 0 && !image, "%s", bough_last_error());
         bough_image_free(image);

@@ -3,6 +3,7 @@
 #include "support/test.h"
 
 #include <ggml.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -145,4 +146,29 @@ uint8_t *noise_picture(int width, int height)
     uint8_t *rgb = malloc(n);
     for (size_t i = 0; i < n; i++) rgb[i] = (uint8_t)rng_next(&rng);
     return rgb;
+}
+
+bough_status encode_noise(bough_projector *projector, int width, int height, bough_image **image)
+{
+    uint8_t *rgb = noise_picture(width, height);
+    bough_status status = bough_image_encode_rgb(projector, rgb, width, height, image);
+    free(rgb);
+    return status;
+}
+
+bough_image_info image_info(const bough_image *image)
+{
+    bough_image_info info;
+    assert_ok(bough_image_get_info(image, &info, sizeof info));
+    return info;
+}
+
+void check_rows(const bough_segment *block, const float *expected, float tolerance)
+{
+    float size = 0;
+    for (size_t i = 0; i < block->n * block->width; i++) size = fmaxf(size, fabsf(expected[i]));
+    CHECK(size > 0.1F, "the rows are empty");
+    for (size_t i = 0; i < block->n * block->width; i++)
+        CHECK(fabsf(block->rows[i] - expected[i]) <= tolerance * size, "value %zu: %g for %g", i,
+              block->rows[i], expected[i]);
 }

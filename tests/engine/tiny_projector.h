@@ -1,4 +1,5 @@
-/* Projectors with random weights, one for each way that a picture's rows are placed. */
+/* Projectors with random weights, one for each way that a picture's rows are placed, and what
+ * the tests of images share. */
 #ifndef BOUGH_TESTS_TINY_PROJECTOR_H
 #define BOUGH_TESTS_TINY_PROJECTOR_H
 
@@ -21,5 +22,11 @@ const char *tiny_projector(enum projector_kind kind, int width,
 
 /* [height, width, 3] random bytes, for free(). The same size gives the same. */
 uint8_t *noise_picture(int width, int height);
+bough_status encode_noise(bough_projector *projector, int width, int height, bough_image **image);
+
+bough_image_info image_info(const bough_image *image);
+
+/* `tolerance` is a share of the largest value. */
+void check_rows(const bough_segment *block, const float *expected, float tolerance);
 
 #endif

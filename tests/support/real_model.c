@@ -23,3 +23,17 @@ bough_model *real_model_load(const char *quant, bool vocab_only)
     bough_free(path);
     return model;
 }
+
+bough_model *vision_model_load(const char *quant, char **projector_path)
+{
+    bough_pull_options options;
+    bough_pull_options_init(&options, sizeof options);
+    options.quant = quant;
+    char *path = NULL;
+    bough_model *model = NULL;
+    assert_ok(bough_pull(VISION_MODEL, &options, &path));
+    assert_ok(bough_model_load(path, NULL, &model));
+    if (projector_path) assert_ok(bough_pull_projector(VISION_MODEL, &options, projector_path));
+    bough_free(path);
+    return model;
+}

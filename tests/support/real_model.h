@@ -12,4 +12,9 @@ char *real_model_path(const char *quant);
 
 bough_model *real_model_load(const char *quant, bool vocab_only);
 
+#define VISION_MODEL "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+/* Likewise. `projector_path` may be NULL, or gets a path for bough_free(). */
+bough_model *vision_model_load(const char *quant, char **projector_path);
+
 #endif

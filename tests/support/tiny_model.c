@@ -20,6 +20,7 @@ static const struct {
     [TINY_RECURRENT] = {"recurrent", "mamba"},
     [TINY_BERT] = {"bert", "bert"},
     [TINY_T5_ENCODER] = {"t5 encoder", "t5encoder"},
+    [TINY_MROPE] = {"M-RoPE", "qwen2vl"},
     [TINY_HYBRID] = {"hybrid", "jamba"},
     [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
     [TINY_HYBRID_SLIDING] = {"hybrid and sliding", "lfm2"},
@@ -93,6 +94,10 @@ static struct gguf_context *describe(enum tiny_kind kind)
         const uint32_t by_layer[] = {0, 2}; /* no heads: a recurrent layer */
         gguf_set_arr_data(m.gguf, key(&m, "attention.head_count_kv"), GGUF_TYPE_UINT32, by_layer,
                           2);
+    }
+    if (kind == TINY_MROPE) {
+        const int32_t sections[] = {4, 6, 6, 0};
+        gguf_set_arr_data(m.gguf, key(&m, "rope.dimension_sections"), GGUF_TYPE_INT32, sections, 4);
     }
     if (kind == TINY_NOT_CAUSAL) gguf_set_val_bool(m.gguf, key(&m, "attention.causal"), false);
     return m.gguf;

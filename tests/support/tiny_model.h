@@ -18,6 +18,7 @@ enum tiny_kind {
     /* Odd ones, which a loop over the kinds leaves out. */
     TINY_BERT, /* with two token types and a head; it names neither a pooling nor its attention */
     TINY_T5_ENCODER,
+    TINY_MROPE,        /* qwen2vl: four positions to a row */
     TINY_NARROW_HEADS, /* llama with heads of 16, too narrow for a quantised cache */
     TINY_NOT_CAUSAL
 };
