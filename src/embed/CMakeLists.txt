@@ -1,1 +1,1 @@
-target_sources(bough PRIVATE embed.c inputs.c passes.c)
+target_sources(bough PRIVATE embed.c inputs.c packing.c)

@@ -1,7 +1,7 @@
 /* The public encoder. */
 #include "base/alloc.h"
 #include "base/sized.h"
-#include "embed/passes.h"
+#include "embed/packing.h"
 
 #include <math.h>
 
@@ -85,7 +85,7 @@ bough_status bough_encoder_tokenize(const bough_encoder *encoder, const char *te
 static bough_status finish(bough_encoder *encoder, struct inputs *inputs, bough_status status,
                            float *results, bough_usage *usage, size_t size)
 {
-    if (status == BOUGH_OK) status = passes_run(encoder->engine, inputs, results);
+    if (status == BOUGH_OK) status = packing_run(encoder->engine, inputs, results);
     if (status == BOUGH_OK && usage) sized_write(usage, size, &inputs->usage, sizeof inputs->usage);
     inputs_release(inputs);
     return status;

@@ -16,6 +16,7 @@ target_sources(bough PRIVATE
   placement.c
   quant.c
   runtime.c
+  setup.c
 
   swap.c swap_attention.c swap_check.c swap_matmul.c swap_output.c swap_rope.c swap_rows.c
   image.c image_file.c image_jpeg.c image_png.c vision.c vision_file.c

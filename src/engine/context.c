@@ -3,13 +3,12 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "engine/context_parts.h"
-#include "engine/cores.h"
 #include "engine/model.h"
 #include "engine/runtime.h"
+#include "engine/setup.h"
 #include "engine/swap.h"
 #include "kernels/kernels.h"
 
-#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -22,53 +21,35 @@ enum {
     SCORING_OUTPUTS = 32,
 };
 
-/* What llama_decode() returns. */
-enum { DECODE_OK = 0, DECODE_NO_ROOM = 1, DECODE_ABORTED = 2 };
-
 /* ---- Making one -------------------------------------------------------------------------- */
 
 static bough_status not_a_generator(const bough_model *model)
 {
-    return FAIL(BOUGH_EUNSUPPORTED, "a tree needs a causal decoder, and this %s model is not one",
-                model->architecture);
+    const char *purpose = model->pooling == BOUGH_POOL_NONE   ? "not one"
+                          : model->pooling == BOUGH_POOL_RANK ? "for reranking"
+                                                              : "for embedding";
+    return FAIL(BOUGH_EUNSUPPORTED, "a tree needs a causal decoder, and this %s model is %s",
+                model->architecture, purpose);
 }
 
 static bough_status check_model(const bough_model *model)
 {
     if (model->vocab_only)
         return FAIL(BOUGH_EINVAL, "a tree needs weights, and the model was loaded with vocab_only");
-
-    char key[sizeof model->architecture + 32], causal[8] = "";
-    snprintf(key, sizeof key, "%s.attention.causal", model->architecture);
-    llama_model_meta_val_str(model->llama, key, causal, sizeof causal);
-    if (strcmp(causal, "false") == 0 || llama_model_has_encoder(model->llama) ||
-        llama_model_is_diffusion(model->llama) || model->tokens.n_tokens == 0)
-        return not_a_generator(model);
-    return BOUGH_OK;
-}
-
-static bough_status read_count(const char *name, int32_t given, int32_t fallback, int32_t limit,
-                               int32_t *count)
-{
-    if (given < 0) return FAIL(BOUGH_EINVAL, "%s is %d, and cannot be negative", name, given);
-    if (given > limit)
-        return FAIL(BOUGH_ELIMIT, "%s is %d, and can be at most %d", name, given, limit);
-    *count = given > 0 ? given : MIN(fallback, limit);
-    return BOUGH_OK;
+    return model->causal && model->tokens.n_tokens > 0 ? BOUGH_OK : not_a_generator(model);
 }
 
 static bough_status read_shape(const bough_model *model, const bough_tree_options *options,
                                struct context_shape *shape)
 {
     int32_t n_cells = MIN(MAX(model->n_context, 1), DEFAULT_MAX_CELLS);
-    int32_t n_cores = options->n_threads == 0 ? cores_available() : 1;
-    TRY(read_count("n_cells", options->n_cells, n_cells, BOUGH_MAX_CELLS, &shape->n_cells));
-    TRY(read_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
-                   &shape->n_sequences));
-    TRY(read_count("n_batch", options->n_batch, DEFAULT_BATCH, INT32_MAX, &shape->n_batch));
-    TRY(read_count("n_microbatch", options->n_microbatch, DEFAULT_BATCH, INT32_MAX,
-                   &shape->n_microbatch));
-    TRY(read_count("n_threads", options->n_threads, n_cores, BOUGH_MAX_THREADS, &shape->n_threads));
+    TRY(setup_count("n_cells", options->n_cells, n_cells, BOUGH_MAX_CELLS, &shape->n_cells));
+    TRY(setup_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
+                    &shape->n_sequences));
+    TRY(setup_count("n_batch", options->n_batch, DEFAULT_BATCH, INT32_MAX, &shape->n_batch));
+    TRY(setup_count("n_microbatch", options->n_microbatch, DEFAULT_BATCH, INT32_MAX,
+                    &shape->n_microbatch));
+    TRY(setup_threads(options->n_threads, &shape->n_threads));
 
     shape->n_cells = ROUND_UP(shape->n_cells, CELL_MULTIPLE);
     shape->n_batch = MIN(shape->n_batch, shape->n_cells);
@@ -102,19 +83,6 @@ static bough_status read_cache_type(bough_cache_type ours, enum ggml_type *their
     case BOUGH_CACHE_Q4_0: *theirs = GGML_TYPE_Q4_0; return BOUGH_OK;
     }
     return FAIL(BOUGH_EINVAL, "cache_type is %d, which is no bough_cache_type", (int)ours);
-}
-
-static bough_status make_batch(struct context *context, size_t n_batch)
-{
-    struct llama_batch *batch = &context->batch;
-    batch->token = mem_alloc(n_batch, sizeof *batch->token);
-    batch->pos = mem_alloc(n_batch * (size_t)context->n_sections, sizeof *batch->pos);
-    batch->n_seq_id = mem_alloc(n_batch, sizeof *batch->n_seq_id);
-    batch->seq_id = mem_alloc(n_batch, sizeof *batch->seq_id);
-    batch->logits = mem_alloc(n_batch, sizeof *batch->logits);
-    if (!batch->token || !batch->pos || !batch->n_seq_id || !batch->seq_id || !batch->logits)
-        return FAIL_NO_MEMORY();
-    return BOUGH_OK;
 }
 
 static struct llama_context_params engine_params(const struct context *context,
@@ -158,7 +126,7 @@ static bough_status start(struct context *context, const bough_model *model,
     TRY(read_shape(model, options, shape));
     TRY(read_cache_type(options->cache_type, &cache_type));
     context->n_sections = model->n_sections;
-    TRY(make_batch(context, (size_t)shape->n_batch));
+    TRY(batch_init(&context->batch, (size_t)shape->n_batch, (size_t)model->n_sections));
 
     TRY(swap_create(options->kernels, shape->n_threads, &context->swap));
     shape->kernels = swap_kernels(context->swap);
@@ -206,11 +174,7 @@ void context_free(struct context *context)
     bough_free(context->format.parts);
     bough_free(context->blob);
     bough_free(context->cell_order);
-    bough_free(context->batch.token);
-    bough_free(context->batch.pos);
-    bough_free(context->batch.n_seq_id);
-    bough_free(context->batch.seq_id);
-    bough_free(context->batch.logits);
+    batch_release(&context->batch);
     bough_free(context);
 }
 
@@ -231,7 +195,7 @@ int32_t context_add(struct context *context, bough_token token, int32_t position
 
 static bough_status decode(struct context *context, struct llama_batch batch)
 {
-    int result = DECODE_ABORTED;
+    int result = PASS_ABORTED;
     if (!context->should_abort || !context->should_abort(context->abort_user)) {
         context->n_passes++;
         engine_begin();
@@ -239,17 +203,9 @@ static bough_status decode(struct context *context, struct llama_batch batch)
         result = llama_decode(context->llama, batch);
     }
     context->lost_states = context->recurrent && result < 0;
-    switch (result) {
-    case DECODE_OK:
-        if (context->format.knowledge != BLOB_UNSEEN) return BOUGH_OK;
-        return cells_learn(context, batch.seq_id[0][0], batch.pos[0]);
-    case DECODE_ABORTED: return FAIL(BOUGH_EABORTED, "the decode was stopped by should_abort");
-    case DECODE_NO_ROOM:
-        return FAIL(BOUGH_EFULL, "llama.cpp found no room for %d tokens", batch.n_tokens);
-    default:
-        return FAIL(BOUGH_EENGINE, "llama.cpp failed to decode %d tokens (code %d): %s",
-                    batch.n_tokens, result, engine_error());
-    }
+    TRY(pass_status(result, batch.n_tokens));
+    if (context->format.knowledge != BLOB_UNSEEN) return BOUGH_OK;
+    return cells_learn(context, batch.seq_id[0][0], batch.pos[0]);
 }
 
 static struct llama_batch take_batch(struct context *context)

@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/util.h"
-#include "engine/cores.h"
 #include "engine/encoder_types.h"
 #include "engine/model.h"
 #include "engine/runtime.h"
+#include "engine/setup.h"
 #include "engine/swap.h"
 #include "kernels/kernels.h"
 
@@ -16,8 +16,7 @@ enum {
     DEFAULT_MAX_CONTEXT = 8192,
     DEFAULT_PACKED = 512,
     DEFAULT_SEQUENCES = 64,
-    MIN_CONTEXT = 8, /* room for a pair's special tokens, and something between them */
-    PASS_ABORTED = 2 /* from llama_encode() and llama_decode() */
+    MIN_CONTEXT = 8 /* room for a pair's special tokens, and something between them */
 };
 
 struct encoder {
@@ -68,16 +67,6 @@ static bough_status check_model(const bough_model *model, bough_pooling pooling)
     return BOUGH_OK;
 }
 
-static bough_status read_count(const char *name, int32_t given, int32_t fallback, int32_t limit,
-                               int32_t *count)
-{
-    if (given < 0) return FAIL(BOUGH_EINVAL, "%s is %d, and cannot be negative", name, given);
-    if (given > limit)
-        return FAIL(BOUGH_ELIMIT, "%s is %d, and can be at most %d", name, given, limit);
-    *count = given > 0 ? given : MIN(fallback, limit);
-    return BOUGH_OK;
-}
-
 static struct frame read_frame(const bough_model *model)
 {
     struct frame frame = {BOUGH_NO_TOKEN, BOUGH_NO_TOKEN, BOUGH_NO_TOKEN};
@@ -97,14 +86,13 @@ static bough_status read_shape(const bough_model *model, const bough_encoder_opt
     bough_encoder_info *info = &shape->info;
     TRY(read_pooling(model, options->pooling, &info->pooling));
     TRY(check_model(model, info->pooling));
-    int32_t n_cores = options->n_threads == 0 ? cores_available() : 1;
-    TRY(read_count("n_context", options->n_context, DEFAULT_MAX_CONTEXT,
-                   MIN(model->n_context, BOUGH_MAX_CELLS), &info->n_context));
-    TRY(read_count("n_microbatch", options->n_microbatch, DEFAULT_PACKED, BOUGH_MAX_CELLS,
-                   &shape->n_packed));
-    TRY(read_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
-                   &info->n_sequences));
-    TRY(read_count("n_threads", options->n_threads, n_cores, BOUGH_MAX_THREADS, &info->n_threads));
+    TRY(setup_count("n_context", options->n_context, DEFAULT_MAX_CONTEXT,
+                    MIN(model->n_context, BOUGH_MAX_CELLS), &info->n_context));
+    TRY(setup_count("n_microbatch", options->n_microbatch, DEFAULT_PACKED, BOUGH_MAX_CELLS,
+                    &shape->n_packed));
+    TRY(setup_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
+                    &info->n_sequences));
+    TRY(setup_threads(options->n_threads, &info->n_threads));
     if (info->n_context < MIN_CONTEXT)
         return FAIL(BOUGH_EINVAL, "n_context is %d, and has to be at least %d", info->n_context,
                     MIN_CONTEXT);
@@ -171,18 +159,6 @@ static bough_status make_context(struct encoder *encoder, const bough_model *mod
     return BOUGH_OK;
 }
 
-static bough_status make_batch(struct encoder *encoder, size_t n_tokens)
-{
-    struct llama_batch *batch = &encoder->batch;
-    batch->token = mem_alloc(n_tokens, sizeof *batch->token);
-    batch->pos = mem_alloc(n_tokens, sizeof *batch->pos);
-    batch->n_seq_id = mem_alloc(n_tokens, sizeof *batch->n_seq_id);
-    batch->seq_id = mem_alloc(n_tokens, sizeof *batch->seq_id);
-    if (!batch->token || !batch->pos || !batch->n_seq_id || !batch->seq_id) return FAIL_NO_MEMORY();
-    for (llama_seq_id id = 0; id < BOUGH_MAX_SEQUENCES; id++) encoder->sequence_ids[id] = id;
-    return BOUGH_OK;
-}
-
 /* llama.cpp runs whatever part of a head there is, and passes the first value off as the score. */
 static bough_status check_head(const bough_model *model, const struct weights_seen *seen)
 {
@@ -232,7 +208,8 @@ static bough_status start(struct encoder *encoder, const bough_model *model,
     if (!encoder->memory && shape->info.n_microbatch < shape->info.n_context)
         TRY(make_context(encoder, model, shape));
 
-    TRY(make_batch(encoder, (size_t)shape->info.n_microbatch));
+    TRY(batch_init(&encoder->batch, (size_t)shape->info.n_microbatch, 1));
+    for (llama_seq_id id = 0; id < BOUGH_MAX_SEQUENCES; id++) encoder->sequence_ids[id] = id;
     if (shape->traits.pooled)
         TRY(prepare_to_rank(encoder, model, (size_t)shape->info.n_microbatch));
     encoder->should_abort = options->should_abort;
@@ -255,11 +232,8 @@ void encoder_free(struct encoder *encoder)
     if (encoder->llama) llama_free(encoder->llama);
     swap_free(encoder->swap);
     types_release(&encoder->types);
-    bough_free(encoder->batch.token);
     bough_free(encoder->batch.embd);
-    bough_free(encoder->batch.pos);
-    bough_free(encoder->batch.n_seq_id);
-    bough_free(encoder->batch.seq_id);
+    batch_release(&encoder->batch);
     bough_free(encoder);
 }
 
@@ -274,6 +248,7 @@ void encoder_add(struct encoder *encoder, bough_token token, int32_t position, i
     batch->pos[index] = position;
     batch->n_seq_id[index] = 1;
     batch->seq_id[index] = &encoder->sequence_ids[sequence];
+    batch->logits[index] = true;
     if (batch->embd)
         types_make_row(&encoder->types, token, in_document,
                        batch->embd + index * encoder->types.width);
@@ -292,11 +267,7 @@ bough_status encoder_run(struct encoder *encoder)
 {
     struct llama_batch batch = encoder->batch;
     encoder->batch.n_tokens = 0;
-    int result = run_pass(encoder, batch);
-    if (result == 0) return BOUGH_OK;
-    if (result == PASS_ABORTED) return FAIL(BOUGH_EABORTED, "the pass was stopped by should_abort");
-    return FAIL(BOUGH_EENGINE, "llama.cpp failed to read %d tokens (code %d): %s", batch.n_tokens,
-                result, engine_error());
+    return pass_status(run_pass(encoder, batch), batch.n_tokens);
 }
 
 const float *encoder_rows(struct encoder *encoder)

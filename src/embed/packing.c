@@ -1,4 +1,4 @@
-#include "embed/passes.h"
+#include "embed/packing.h"
 
 #include "base/alloc.h"
 #include "base/util.h"
@@ -124,7 +124,7 @@ static bough_status run_all(struct encoder *encoder, const struct inputs *inputs
     return BOUGH_OK;
 }
 
-bough_status passes_run(struct encoder *encoder, const struct inputs *inputs, float *results)
+bough_status packing_run(struct encoder *encoder, const struct inputs *inputs, float *results)
 {
     if (inputs->n_items == 0) return BOUGH_OK;
     size_t width = (size_t)inputs->shape->info.width;
