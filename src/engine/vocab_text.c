@@ -149,7 +149,7 @@ bough_status text_tokenize(const bough_model *model, const struct marked_text *t
 {
     TRY(text_check(model, text->bytes, text->n_bytes, "the text"));
     engine_begin();
-    struct scan scan = {.model = model, .text = text, .continues = text->exact};
+    struct scan scan = {.model = model, .text = text, .continues = text->exact || text->continues};
     bough_status status = take_all(&scan);
     if (status == BOUGH_OK)
         status = RESERVE(scan.list.items, scan.list.capacity, scan.list.count + 1);
@@ -176,6 +176,6 @@ bough_status bough_tokenize(const bough_model *model, const char *text, size_t n
         return FAIL(BOUGH_EINVAL, "bough_tokenize: a text that continues cannot start with BOS");
     const struct span all = {0, n_bytes};
     const struct marked_text marked = {text, n_bytes, &all, flags & BOUGH_TOKENIZE_CONTROL ? 0 : 1,
-                                       flags & BOUGH_TOKENIZE_CONTINUE};
+                                       .exact = flags & BOUGH_TOKENIZE_CONTINUE};
     return text_tokenize(model, &marked, flags & BOUGH_TOKENIZE_BOS, tokens, n_tokens);
 }

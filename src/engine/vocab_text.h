@@ -20,7 +20,8 @@ struct marked_text {
     size_t n_bytes;
     const struct span *literals; /* in order, and none empty */
     size_t n_literals;
-    bool exact; /* as BOUGH_TOKENIZE_CONTINUE */
+    bool exact;     /* as BOUGH_TOKENIZE_CONTINUE */
+    bool continues; /* it goes on from other text, so SentencePiece puts no space before it */
 };
 
 /* Refuses a model without a tokeniser, and a text that is too long, is not UTF-8 or holds a
