@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "base/util.h"
 #include "engine/image_file.h"
 
 #include <setjmp.h>
@@ -15,7 +16,7 @@
  * write about ten. */
 enum { MAX_SCANS = 64 };
 
-enum { EXIF_SEGMENT = JPEG_APP0 + 1 };
+enum { EXIF_SEGMENT = JPEG_APP0 + 1, LENGTH_BYTES = 2 };
 
 struct reader {
     struct jpeg_decompress_struct jpeg; /* first, so that the callbacks find the rest */
@@ -24,6 +25,8 @@ struct reader {
     jmp_buf failed;
     bough_status status;
     size_t n_bytes;
+    const uint8_t *exif; /* in the file, or NULL */
+    size_t n_exif_bytes;
 };
 
 static _Noreturn void give_up(struct reader *reader, bough_status status)
@@ -61,15 +64,24 @@ static void on_progress(j_common_ptr jpeg)
         give_up(reader, FAIL(BOUGH_ELIMIT, "the JPEG file has more than %d scans", MAX_SCANS));
 }
 
-/* XMP has the same kind of segment. */
-static bough_status find_exif(const struct jpeg_decompress_struct *jpeg, struct picture *picture)
+/* Notes the first EXIF segment; XMP has the same kind. In libjpeg-turbo 2, the library's own list
+ * of segments takes quadratic time. Its buffer is the whole file, and starts at the segment's
+ * length. */
+static boolean on_segment(j_decompress_ptr jpeg)
 {
-    for (jpeg_saved_marker_ptr segment = jpeg->marker_list; segment; segment = segment->next)
-        if (segment->data_length >= sizeof EXIF_MARK &&
-            memcmp(segment->data, EXIF_MARK, sizeof EXIF_MARK) == 0)
-            return picture_read_exif(picture, segment->data + sizeof EXIF_MARK,
-                                     segment->data_length - sizeof EXIF_MARK);
-    return BOUGH_OK;
+    struct reader *reader = (struct reader *)jpeg;
+    const uint8_t *at = jpeg->src->next_input_byte;
+    size_t n_left = jpeg->src->bytes_in_buffer;
+    size_t length = n_left < LENGTH_BYTES ? SIZE_MAX : (size_t)at[0] << 8 | at[1];
+    if (length > n_left) ERREXIT(jpeg, JWRN_JPEG_EOF);
+    size_t start = LENGTH_BYTES + sizeof EXIF_MARK;
+    if (!reader->exif && length >= start &&
+        !memcmp(at + LENGTH_BYTES, EXIF_MARK, sizeof EXIF_MARK)) {
+        reader->exif = at + start;
+        reader->n_exif_bytes = length - start;
+    }
+    jpeg->src->skip_input_data(jpeg, (long)MAX(length, LENGTH_BYTES));
+    return TRUE;
 }
 
 static bough_status read_all(struct reader *reader, const uint8_t *file, struct picture *picture)
@@ -78,12 +90,12 @@ static bough_status read_all(struct reader *reader, const uint8_t *file, struct 
     jpeg_create_decompress(jpeg);
     jpeg->progress = &reader->progress;
     jpeg_mem_src(jpeg, file, reader->n_bytes);
-    jpeg_save_markers(jpeg, EXIF_SEGMENT, UINT16_MAX);
+    jpeg_set_marker_processor(jpeg, EXIF_SEGMENT, on_segment);
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->out_color_space == JCS_CMYK)
         return FAIL(BOUGH_EUNSUPPORTED, "the JPEG file is in CMYK; save it as RGB");
     TRY(picture_allocate(picture, jpeg->image_width, jpeg->image_height));
-    TRY(find_exif(jpeg, picture));
+    if (reader->exif) TRY(picture_read_exif(picture, reader->exif, reader->n_exif_bytes));
 
     jpeg->out_color_space = JCS_RGB;
     jpeg_start_decompress(jpeg);

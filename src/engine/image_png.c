@@ -4,9 +4,12 @@
 #include <png.h>
 #include <string.h>
 
+enum { MAX_PIXEL_BYTES = 8, SLACK_BYTES = 64 << 10 };
+
 struct source {
     const uint8_t *file;
     size_t n_bytes, at;
+    size_t limit; /* on `at`, for now */
 };
 
 static void on_error(png_structp png, const char *message)
@@ -26,6 +29,7 @@ static void read_bytes(png_structp png, png_bytep out, size_t n)
 {
     struct source *source = png_get_io_ptr(png);
     if (n > source->n_bytes - source->at) png_error(png, "it is cut short");
+    if (source->at + n > source->limit) png_error(png, "it has more data than pixels");
     memcpy(out, source->file + source->at, n);
     source->at += n;
 }
@@ -51,16 +55,27 @@ static int ask_for_rgb(png_structp png, png_infop info)
     return n_passes;
 }
 
+/* With the last row, libpng inflates all data that is left and drops it, which in a large file can
+ * take minutes. So that row may read only about its own size. */
+static void read_rows(png_structp png, size_t n_passes, const struct picture *picture)
+{
+    struct source *source = png_get_io_ptr(png);
+    size_t n_rows = n_passes * picture->height;
+    for (size_t i = 0; i < n_rows; i++) {
+        if (i == n_rows - 1)
+            source->limit = source->at + 2 * picture->width * MAX_PIXEL_BYTES + SLACK_BYTES;
+        png_read_row(png, picture->rgb + i % picture->height * picture->width * RGB_BYTES, NULL);
+    }
+    source->limit = SIZE_MAX;
+}
+
 static bough_status read_all(png_structp png, png_infop info, struct picture *picture)
 {
     skip_other_chunks(png);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* ours name the sizes */
     png_read_info(png, info);
     TRY(picture_allocate(picture, png_get_image_width(png, info), png_get_image_height(png, info)));
-
-    for (int n_passes = ask_for_rgb(png, info); n_passes > 0; n_passes--)
-        for (size_t y = 0; y < picture->height; y++)
-            png_read_row(png, picture->rgb + y * picture->width * RGB_BYTES, NULL);
+    read_rows(png, (size_t)ask_for_rgb(png, info), picture);
     png_read_end(png, info);
 
     png_bytep exif;
@@ -77,7 +92,7 @@ static bough_status catch_errors(png_structp png, png_infop info, struct picture
 
 bough_status picture_read_png(struct picture *picture, const uint8_t *file, size_t n_bytes)
 {
-    struct source source = {file, n_bytes, 0};
+    struct source source = {file, n_bytes, 0, SIZE_MAX};
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &source, read_bytes);

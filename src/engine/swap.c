@@ -25,6 +25,7 @@ struct swap {
     const struct kernels *kernels;
     size_t n_threads;
     bool engine_has_simd;
+    bool has_run; /* since the last node was shown to us, so the next starts a graph or a split */
     uint8_t op_of[GGML_OP_COUNT]; /* index into `ops`, or NO_OP */
     struct ggml_tensor custom;    /* lends its op and parameters to the nodes that we take */
 
@@ -39,7 +40,6 @@ struct swap {
     struct output_layer output;
     struct ggml_tensor *previous; /* the last node shown, if we took it and it has not run, */
     struct ggml_tensor *doer;     /* and the node that does its work: itself or an earlier one */
-    bool has_run; /* since the last node was shown to us, so the next starts a graph or a split */
 };
 
 /* ---- Memory ---- */

@@ -145,7 +145,8 @@ static bough_status copy_with_header(struct projector_file *file, const struct g
 static bough_status bound_edge(struct projector_file *file, struct gguf_context *header,
                                uint32_t max_edge)
 {
-    if (!is_kind(header, KIND_TILED)) {
+    uint32_t tile = is_kind(header, KIND_TILED) ? count_of(header, KEY_TILE) : 0;
+    if (tile == 0) {
         log_line(BOUGH_LOG_WARNING, "max_edge does not apply to the kind of projector in %s",
                  file->path);
         return BOUGH_OK;
@@ -154,7 +155,7 @@ static bough_status bound_edge(struct projector_file *file, struct gguf_context 
 
     /* The tiles are followed by one of the whole picture, which is all that an edge of 0 leaves.
      * mtmd scales in floats and then rounds up to tiles, so an exact multiple can gain a row. */
-    uint32_t tile = count_of(header, KEY_TILE), n_tiles = max_edge / tile;
+    uint32_t n_tiles = max_edge / tile;
     gguf_set_val_u32(header, KEY_EDGE, n_tiles < 2 ? 0 : n_tiles * tile - 1);
     return copy_with_header(file, header);
 }

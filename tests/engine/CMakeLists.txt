@@ -24,3 +24,8 @@ endif()
 # Minutes long: `make compare-images` runs it.
 add_executable(test_real_rows test_real_rows.c tiny_projector.c)
 target_link_libraries(test_real_rows PRIVATE test_support)
+
+# Built and run by `make fuzz`.
+add_executable(fuzz_image EXCLUDE_FROM_ALL fuzz_image.c)
+target_link_libraries(fuzz_image PRIVATE test_support)
+target_link_options(fuzz_image PRIVATE -fsanitize=fuzzer)

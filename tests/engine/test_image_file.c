@@ -365,6 +365,40 @@ TEST(an_enormous_picture_is_refused_from_its_header)
     free(png.bytes), free(jpeg.bytes);
 }
 
+/* Such data can inflate a thousandfold. A little of it is let through, as libpng has it. */
+TEST(data_past_the_last_row_is_not_all_inflated)
+{
+    enum { SIDE = 400 };
+    static uint8_t noise[SIDE * SIDE];
+    struct rng rng = rng_start(3);
+    for (size_t i = 0; i < sizeof noise; i++) noise[i] = (uint8_t)rng_next(&rng);
+    struct file file =
+        write_png(&(struct png_form){PNG_COLOR_TYPE_GRAY, .depth = 8}, noise, SIDE, SIDE);
+    struct pixels got;
+    claim_size(file, SIDE, 1);
+    assert_fails(decode(file, &got), BOUGH_EFORMAT, "more data than pixels");
+    claim_size(file, SIDE, SIDE - 10);
+    assert_ok(decode(file, &got));
+    bough_free(got.rgb);
+    free(file.bytes);
+}
+
+/* Kept in a list that is walked for each, they would take many minutes. */
+TEST(a_million_jpeg_segments_are_skipped)
+{
+    enum { N_BYTES = 4 << 20 };
+    struct file file = sample_file(2),
+                many = {malloc(N_BYTES + file.n_bytes), N_BYTES + file.n_bytes};
+    memcpy(many.bytes + N_BYTES, file.bytes, file.n_bytes);
+    memcpy(many.bytes, file.bytes, 2);
+    for (size_t i = 2; i < N_BYTES; i += 4) png_save_uint_32(many.bytes + i, 0xFFE10002);
+    struct pixels got;
+    assert_ok(decode(many, &got));
+    assert_int_equal(got.width, HEIGHT);
+    bough_free(got.rgb);
+    free(file.bytes), free(many.bytes);
+}
+
 TEST(what_we_do_not_read_is_named)
 {
     struct pixels got;
@@ -413,6 +447,8 @@ int main(void)
         cmocka_unit_test(a_file_cut_anywhere_is_refused),
         cmocka_unit_test(a_changed_byte_does_no_harm),
         cmocka_unit_test(an_enormous_picture_is_refused_from_its_header),
+        cmocka_unit_test(data_past_the_last_row_is_not_all_inflated),
+        cmocka_unit_test(a_million_jpeg_segments_are_skipped),
         cmocka_unit_test(what_we_do_not_read_is_named),
         cmocka_unit_test(each_allocation_may_fail),
     };
