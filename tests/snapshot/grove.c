@@ -129,7 +129,7 @@ bough_status try_load(struct bytes bytes, bough_branch *branches)
 
 struct bytes copy_bytes(struct bytes bytes, size_t n_more)
 {
-    struct bytes copy = {calloc(bytes.n + n_more, 1), bytes.n + n_more};
+    struct bytes copy = {calloc(MAX(bytes.n + n_more, 1), 1), bytes.n + n_more};
     CHECK(copy.at, "no memory");
     memcpy(copy.at, bytes.at, bytes.n);
     return copy;

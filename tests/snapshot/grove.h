@@ -26,7 +26,7 @@ enum {
 
 enum { TRUNK_TOKENS = 12 };
 
-/* The model needs text. The vocabulary map, if any, has to keep the first 120 tokens. */
+/* The model needs text. */
 void grow_grove(bough_branch *branches);
 
 struct bytes {
