@@ -169,7 +169,7 @@ static bough_status end_run(struct chat *chat, size_t next)
                     chat->n_runs);
     bool is_first = chat->n_runs == 0, continues = chat->options.continues;
     const struct marked_text text = {chat->text, chat->n_bytes, chat->literals, chat->n_literals,
-                                     .exact = false};
+                                     .continues = is_first && continues};
     struct token_list *run = &chat->runs[chat->n_runs];
     TRY(text_tokenize(chat->model, &text, is_first && !continues, &run->items, &run->count));
     chat->n_runs++;

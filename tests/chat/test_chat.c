@@ -150,7 +150,8 @@ static void compare_turn_with_stock(const bough_model *model)
 TEST(a_further_turn_is_the_rest_of_the_whole_conversation)
 {
     compare_turn_with_stock(smol);
-    const char *templates[] = {"phi3", "llama2-sys-bos", "mistral-v3", "vicuna"};
+    const char *templates[] = {"phi3",  "llama2-sys-bos", "mistral-v3", "vicuna",
+                               "gemma", "llama3",         "falcon3",    "deepseek"};
     for (size_t i = 0; i < COUNT_OF(templates); i++) {
         bough_model *model = sentencepiece_load((struct sentencepiece){.template = templates[i]});
         compare_turn_with_stock(model);
