@@ -4,6 +4,7 @@ add_executable(bough_cli
   bench.c
   bench_constrained.c
   bench_grammar.c
+  bench_tree.c
   bias.c
   constraint.c
   embed.c
@@ -14,6 +15,7 @@ add_executable(bough_cli
   generation.c
   grammar.c
   input.c
+  inspect.c
   job.c
   json_text.c
   key.c
@@ -22,17 +24,23 @@ add_executable(bough_cli
   maskbench.c
   model.c
   pick.c
+  pictures.c
   program.c
   progress.c
+  prompt.c
   pull.c
   replies.c
   report.c
   rerank.c
+  result.c
   run.c
+  saved.c
   screen.c
+  stems.c
   tokenize.c
   vocab.c
   walk.c
+  workload.c
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -3,19 +3,24 @@
 #define BOUGH_CLI_ASSETS_H
 
 #include "job.h"
+#include "prompt.h"
+#include "saved.h"
 
-/* Starts zeroed. All but `model` may stay NULL. */
+/* Starts zeroed. All but `model` may stay so. */
 struct assets {
     bough_model *model;
     bough_model *draft_model;
     bough_grammar *grammar;
     bough_bias_entry *biases; /* one for each --bias */
-    bough_token *prompt;
-    size_t n_prompt_tokens;
+    struct saved saved;
+    struct pictures pictures;
+    struct prompt prompt;
+    bool has_grammar; /* the new tokens are held to one: `grammar`, or a saved leaf's own */
 };
 
-/* Reads the prompt of a settled job, and loads the rest. Also sets what `job->tree` needs for the
- * bias and the map. Returns an exit code. Release the assets after a failure too. */
+/* Reads the prompt of a settled job, and loads the rest. Also sets what `job->tree` needs for
+ * them, and with --load the number of branches. Returns an exit code. Release the assets after a
+ * failure too. */
 int assets_load(struct job *job, struct assets *assets);
 void assets_release(struct assets *assets);
 

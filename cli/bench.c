@@ -5,13 +5,11 @@
 #include "map.h"
 #include "model.h"
 #include "program.h"
+#include "workload.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 enum { WARM_UP_STEPS = 2, IDLE_FORKS = 1000, MAX_FIGURES = 6 };
 
@@ -44,44 +42,16 @@ static void note(struct bench *bench, const char *key, double value, const char 
     bench->figures[bench->n_figures++] = (struct figure){key, meaning, value};
 }
 
-/* Reads a prompt of scattered ids into branch 0. No kernel's time depends on what it says. */
-static int prefill(struct bench *bench, int32_t n_vocab, double *took_ms)
-{
-    bough_sampling sampling;
-    bough_sampling_init(&sampling, sizeof sampling);
-    sampling.has_seed = sampling.ignore_end = true;
-    bough_root_options options;
-    bough_root_options_init(&options, sizeof options);
-    options.sampling = &sampling;
-    TRY_EXIT(bough_branch_create(bench->tree, &options, &bench->branches[0]));
-
-    bough_token *prompt = calloc((size_t)bench->n_prefix, sizeof *prompt);
-    if (!prompt) return fail("out of memory");
-    for (int64_t i = 0; i < bench->n_prefix; i++) prompt[i] = (100 + i * 7919) % n_vocab;
-    double start = elapsed_ms();
-    bough_status status =
-        bough_branch_prefill(bench->tree, bench->branches[0], prompt, (size_t)bench->n_prefix, 0);
-    *took_ms = elapsed_ms() - start;
-    free(prompt);
-    return exit_code(status);
-}
-
-/* The heap counts llama.cpp's allocations as well as ours. Only glibc tells its size. */
 static int weigh_forks(struct bench *bench)
 {
-#ifdef __GLIBC__
     bough_branch forks[IDLE_FORKS];
-    struct mallinfo2 before = mallinfo2();
+    double before = workload_heap_bytes();
     for (size_t i = 0; i < IDLE_FORKS; i++)
         TRY_EXIT(bough_branch_fork(bench->tree, bench->branches[0], 0, &forks[i]));
-    struct mallinfo2 after = mallinfo2();
-    double grown =
-        (double)(after.uordblks + after.hblkhd) - (double)(before.uordblks + before.hblkhd);
-    note(bench, "fork_bytes", grown / IDLE_FORKS, "bytes of heap for a fork");
+    if (before > 0)
+        note(bench, "fork_bytes", (workload_heap_bytes() - before) / IDLE_FORKS,
+             "bytes of heap for a fork");
     for (size_t i = 0; i < IDLE_FORKS; i++) TRY_EXIT(bough_branch_prune(bench->tree, forks[i]));
-#else
-    (void)bench;
-#endif
     return EXIT_OK;
 }
 
@@ -140,10 +110,9 @@ static int time_samples(struct bench *bench)
 
 static int measure(struct bench *bench, bool samples)
 {
-    bough_tree_info info;
-    TRY_EXIT(bough_tree_get_info(bench->tree, &info, sizeof info));
     double prefill_ms;
-    int code = prefill(bench, info.n_vocab, &prefill_ms);
+    int code =
+        workload_read_prefix(bench->tree, (size_t)bench->n_prefix, bench->branches, &prefill_ms);
     if (code == EXIT_OK) code = fork_and_warm_up(bench);
     if (code != EXIT_OK) return code;
     if (samples) return time_samples(bench);
@@ -183,6 +152,7 @@ int command_bench(int argc, char **argv)
         return command_bench_grammar(argc - 1, argv + 1);
     if (argc > 1 && strcmp(argv[1], "constrained") == 0)
         return command_bench_constrained(argc - 1, argv + 1);
+    if (argc > 1 && strcmp(argv[1], "tree") == 0) return command_bench_tree(argc - 1, argv + 1);
 
     struct bench bench = {.n_prefix = 256, .n_branches = 16, .n_steps = 32};
     struct model_choice choice = model_choice_default();
@@ -198,20 +168,20 @@ int command_bench(int argc, char **argv)
         "step|sample -m MODEL",
         "Reads a prompt, forks it and generates with the default sampler settings. 'step'\n"
         "times the prompt and the steps; 'sample' times the sampler alone.\n\n"
-        "'bench grammar' times masks on a file of schemas, and 'bench constrained' times\n"
-        "steps under a grammar or biases. Each has a --help of its own.",
+        "'bench grammar' times masks on a file of schemas, 'bench constrained' steps\n"
+        "under a grammar or biases, and 'bench tree' waves, parked nodes and snapshots.\n"
+        "Each has a --help of its own.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 1,
     };
     const char *kind = argv[flags_parse(&usage, argc, argv)];
-    if (!kind) return fail("bench needs 'step', 'sample', 'grammar' or 'constrained'");
+    if (!kind) return fail("bench needs 'step', 'sample', 'grammar', 'constrained' or 'tree'");
     bool samples = strcmp(kind, "sample") == 0;
     if (!samples && strcmp(kind, "step") != 0)
-        return fail(
-            "bench takes 'step' or 'sample' here, not '%s'; 'grammar' and 'constrained' come "
-            "before any flag",
-            kind);
+        return fail("bench takes 'step' or 'sample' here, not '%s'; the other kinds come "
+                    "before any flag",
+                    kind);
 
     if (!options.n_sequences) options.n_sequences = bench.n_branches;
     if (!options.n_cells)

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 
 enum side { FREE, HELD, N_SIDES };
-enum { MAX_BRANCHES = BOUGH_MAX_SEQUENCES / N_SIDES, MAX_BIASES = 1024 };
+enum { MAX_ON_A_SIDE = BOUGH_MAX_SEQUENCES / N_SIDES, MAX_BIASES = 1024 };
 
 struct bench {
     struct job job;
@@ -19,7 +19,7 @@ struct bench {
 
     struct assets assets;
     bough_tree *tree;
-    bough_branch branches[N_SIDES][MAX_BRANCHES];
+    bough_branch branches[N_SIDES][MAX_ON_A_SIDE];
     struct series step_ms[N_SIDES], ratios;
 };
 
@@ -27,7 +27,7 @@ struct bench {
 
 static const struct flag bench_flags[] = {
     {'n', "branches", "N", "branches, free and held each (16)", FLAG_INT, BENCH(job.n_branches), 1,
-     MAX_BRANCHES},
+     MAX_ON_A_SIDE},
     {0, "steps", "N", "steps to time, unless a held branch ends first (64)", FLAG_INT,
      BENCH(n_steps), 1, 10000},
     {0, "biases", "N", "give each held branch N biases of its own", FLAG_INT, BENCH(n_biases), 1,
@@ -68,8 +68,7 @@ static int start_side(struct bench *bench, enum side side)
     bough_branch *branches = bench->branches[side];
     if (side == FREE) {
         TRY_EXIT(bough_branch_create(bench->tree, &options, branches));
-        TRY_EXIT(bough_branch_prefill(bench->tree, *branches, bench->assets.prompt,
-                                      bench->assets.n_prompt_tokens, 0));
+        TRY_EXIT(prompt_place(&bench->assets.prompt, bench->tree, *branches));
     } else {
         TRY_EXIT(bough_branch_fork(bench->tree, bench->branches[FREE][0], 0, branches));
         TRY_EXIT(bough_branch_set_sampling(bench->tree, *branches, &sampling));
@@ -81,7 +80,7 @@ static int start_side(struct bench *bench, enum side side)
 
 static int time_step(struct bench *bench, enum side side, bool *ended)
 {
-    bough_token tokens[MAX_BRANCHES];
+    bough_token tokens[MAX_ON_A_SIDE];
     size_t n_branches = (size_t)bench->job.n_branches;
     double start_ms = elapsed_ms();
     TRY_EXIT(bough_tree_generate(bench->tree, bench->branches[side], n_branches, tokens));
@@ -97,7 +96,7 @@ static int measure(struct bench *bench)
     int32_t n_branches = N_SIDES * bench->job.n_branches;
     if (!options->n_sequences) options->n_sequences = n_branches;
     if (!options->n_cells)
-        options->n_cells = (int32_t)bench->assets.n_prompt_tokens + n_branches * bench->n_steps;
+        options->n_cells = (int32_t)bench->assets.prompt.n_cells + n_branches * bench->n_steps;
     int code = exit_code(bough_tree_create(bench->assets.model, options, &bench->tree));
     if (code == EXIT_OK) code = start_side(bench, FREE);
     if (code == EXIT_OK) code = start_side(bench, HELD);
@@ -120,7 +119,7 @@ static json_t *texts_json(const struct bench *bench)
     for (int32_t i = 0; i < bench->job.n_branches; i++) {
         const char *text;
         size_t n_bytes;
-        bough_text_cursor cursor = {bench->assets.n_prompt_tokens, 0};
+        bough_text_cursor cursor = {bench->assets.prompt.n_cells, 0};
         if (bough_branch_text(bench->tree, bench->branches[HELD][i], &cursor, 0, &text, &n_bytes) !=
                 BOUGH_OK ||
             json_array_append_new(texts, json_stringn(text, n_bytes)) != 0) {
@@ -142,11 +141,11 @@ static int report(struct bench *bench)
     if (bench->job.json)
         return figures_print(
             json_pack("{s:I, s:i, s:I, s:f, s:f, s:f, s:f, s:I, s:o}", "prefix",
-                      (json_int_t)bench->assets.n_prompt_tokens, "branches", bench->job.n_branches,
+                      (json_int_t)bench->assets.prompt.n_cells, "branches", bench->job.n_branches,
                       "steps", (json_int_t)n_steps, "free_ms", free_ms, "held_ms", held_ms, "ratio",
                       held_ms / free_ms, "median_ratio", median_ratio, "bias_rebuilds",
                       (json_int_t)info.n_bias_rebuilds, "texts", texts_json(bench)));
-    printf("prefix %zu, branches %d, steps %zu\n", bench->assets.n_prompt_tokens,
+    printf("prefix %zu, branches %d, steps %zu\n", bench->assets.prompt.n_cells,
            bench->job.n_branches, n_steps);
     printf("%10.2f ms a free step (mean)\n%10.2f ms a held step (mean)\n", free_ms, held_ms);
     printf("%10.3f times the free step\n%10.3f times, in the median pair of steps\n",

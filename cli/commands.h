@@ -3,6 +3,7 @@
 #define BOUGH_CLI_COMMANDS_H
 
 int command_run(int argc, char **argv);
+int command_inspect(int argc, char **argv);
 int command_tokenize(int argc, char **argv);
 int command_grammar(int argc, char **argv);
 int command_vocab(int argc, char **argv);
@@ -12,5 +13,6 @@ int command_pull(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_bench_grammar(int argc, char **argv);
 int command_bench_constrained(int argc, char **argv);
+int command_bench_tree(int argc, char **argv);
 
 #endif

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FLAGS = 96, FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
+enum { FIRST_LONG_CODE = 256, HELP_COLUMN = 28 };
 
 static const struct flag help_flag = {'h', "help", NULL, "show this help", .kind = FLAG_SWITCH};
 
@@ -41,7 +41,7 @@ bool read_decimal(const char *text, double *number)
 
 static bool read_number(const struct flag *flag, const char *text, double *number)
 {
-    if (flag->kind == FLAG_INT && !consists_of(text, "+-0123456789")) return false;
+    if (flag->kind != FLAG_FLOAT && !consists_of(text, "+-0123456789")) return false;
     return read_decimal(text, number) && *number >= flag->min && *number <= flag->max;
 }
 
@@ -53,6 +53,14 @@ static int set_int(const struct flag *flag, const char *name, const char *text, 
                     flag->max, text);
     *field = (int32_t)number;
     return EXIT_OK;
+}
+
+static int set_mib(const struct flag *flag, const char *name, const char *text, size_t *field)
+{
+    int32_t n_mib = 0;
+    int code = set_int(flag, name, text, &n_mib);
+    *field = (size_t)n_mib << 20;
+    return code;
 }
 
 static int set_float(const struct flag *flag, const char *name, const char *text, float *field)
@@ -112,6 +120,7 @@ static int set_value(const struct flag *flag, const char *name, const char *text
 {
     switch (flag->kind) {
     case FLAG_INT: return set_int(flag, name, text, field);
+    case FLAG_MIB: return set_mib(flag, name, text, field);
     case FLAG_FLOAT: return set_float(flag, name, text, field);
     case FLAG_SEED: return set_seed(name, text, field);
     case FLAG_CHOICE: return set_choice(flag, name, text, field);
@@ -188,9 +197,29 @@ static int take_flag(const struct parser *parser, const struct usage *usage, int
     const struct flag *flag = parser->flags[i];
     if (code == ':') return fail("%s needs a value: %s", name, flag->value);
     if (code == '?') return fail("%s takes no value, but got '%s'", name, word);
+    if (usage->given) usage->given->fields[i] = parser->fields[i];
     if (flag != &help_flag) return set_value(flag, name, optarg, parser->fields[i]);
     print_help(usage);
     exit(program_finish(EXIT_OK));
+}
+
+bool flag_given(const struct given_flags *given, const void *field)
+{
+    for (size_t i = 0; i < MAX_FLAGS; i++)
+        if (given->fields[i] == field) return true;
+    return false;
+}
+
+void flags_copy_given(const struct given_flags *given, const struct flag *flags, const void *from,
+                      void *to)
+{
+    static const size_t sizes[] = {
+        [FLAG_SWITCH] = sizeof(bool), [FLAG_INT] = sizeof(int32_t), [FLAG_FLOAT] = sizeof(float)};
+    for (const struct flag *flag = flags; flag->kind; flag++) {
+        assert(flag->kind < LENGTH_OF(sizes) && sizes[flag->kind]);
+        const char *field = (const char *)from + flag->offset;
+        if (flag_given(given, field)) memcpy((char *)to + flag->offset, field, sizes[flag->kind]);
+    }
 }
 
 void list_flag_release(struct list_flag *list)

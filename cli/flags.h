@@ -12,6 +12,7 @@ enum flag_kind {
     FLAG_TEXT,   /* const char *, never empty */
     FLAG_LIST,   /* struct list_flag: a FLAG_TEXT that may be given `max` times */
     FLAG_INT,    /* int32_t from `min` to `max` */
+    FLAG_MIB,    /* size_t bytes, given in MiB from `min` to `max` */
     FLAG_FLOAT,  /* float from `min` to `max` */
     FLAG_SEED,   /* struct seed_flag */
     FLAG_CHOICE  /* an enum: the index of the word in `value`, which reads "all|vote|logprob" */
@@ -44,6 +45,13 @@ struct flag_group {
     void *values; /* a struct that holds the defaults, and gets the values */
 };
 
+enum { MAX_FLAGS = 96 };
+
+/* The fields that flags have set, for a command whose defaults are known only later. */
+struct given_flags {
+    const void *fields[MAX_FLAGS];
+};
+
 struct usage {
     const char *command;  /* "run" */
     const char *synopsis; /* "-m MODEL [PROMPT]" */
@@ -51,11 +59,18 @@ struct usage {
     const struct flag_group *groups;
     size_t n_groups;
     int max_operands;
+    struct given_flags *given; /* may be NULL */
 };
 
 /* Parses argv[1...], and returns the index of the first operand; they are moved to the end.
  * Exits after --help, and with a message after a mistake, so call it before allocating. */
 int flags_parse(const struct usage *usage, int argc, char **argv);
+
+bool flag_given(const struct given_flags *given, const void *field);
+
+/* Copies what was given from one struct to another, for a table of switches and numbers. */
+void flags_copy_given(const struct given_flags *given, const struct flag *flags, const void *from,
+                      void *to);
 
 void list_flag_release(struct list_flag *list);
 

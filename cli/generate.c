@@ -1,3 +1,6 @@
+/* A step takes the first replies that are not done, as many as there are sequences, and the rest
+ * wait. The library would take all of them, in waves, but then each would be parked and brought
+ * back at every step, and all of their cells would have to be kept at once. */
 #include "generate.h"
 
 #include "generation.h"
@@ -6,56 +9,81 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bough_status fork_all(struct generation *generation, struct outcome *outcome)
+struct batch {
+    size_t n;
+    size_t indices[BOUGH_MAX_SEQUENCES];        /* of the replies */
+    bough_branch branches[BOUGH_MAX_SEQUENCES]; /* 0 once done */
+    size_t room[BOUGH_MAX_SEQUENCES];           /* how many more tokens each may have */
+};
+
+static void update_batch(const struct generation *generation, const struct outcome *outcome,
+                         struct batch *batch)
 {
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        bough_branch *branch = &generation->running[i];
-        if (i == 0)
-            *branch = generation->root;
-        else
-            TRY(bough_branch_fork(generation->tree, generation->root, 0, branch));
-        TRY(bough_branch_reseed(generation->tree, *branch, bough_seed_derive(outcome->seed, i)));
-        generation->n_running++;
+    for (size_t k = 0; k < batch->n; k++) {
+        const struct reply *reply = &outcome->replies[batch->indices[k]];
+        const struct track *track = &generation->tracks[batch->indices[k]];
+        batch->branches[k] = reply->done ? 0 : track->branch;
+        batch->room[k] = track->max_tokens - reply->n_tokens;
     }
-    return BOUGH_OK;
+}
+
+/* Replies are only ever left out at the batch's end, so none that waits comes before its first. */
+static void fill_batch(const struct generation *generation, struct outcome *outcome,
+                       struct batch *batch)
+{
+    for (size_t k = 0; k < batch->n; k++) outcome->replies[batch->indices[k]].running = false;
+    batch->n = 0;
+    for (size_t i = batch->indices[0]; i < outcome->n_replies; i++) {
+        if (outcome->replies[i].done) continue;
+        outcome->replies[i].running = true;
+        batch->indices[batch->n++] = i;
+        if (batch->n == generation->max_running) break;
+    }
+    outcome->n_running = batch->n;
+    update_batch(generation, outcome, batch);
+}
+
+static bool has_pending(const struct generation *generation, const struct batch *batch)
+{
+    bough_branch_info info = {0};
+    for (size_t k = 0; k < batch->n && !info.n_pending; k++)
+        if (batch->branches[k])
+            bough_branch_get_info(generation->tree, batch->branches[k], &info, sizeof info);
+    return info.n_pending > 0;
 }
 
 /* Call between a step's decode and taking its tokens, which ends some branches. */
-static void count_cells(const struct generation *generation, struct outcome *outcome)
+static void count_cells(const struct generation *generation, const struct batch *batch,
+                        struct outcome *outcome)
 {
     bough_tree_info info;
     bough_tree_get_info(generation->tree, &info, sizeof info);
+    outcome->n_replayed = info.n_replayed;
+    if (info.n_parked_bytes > outcome->n_parked_bytes)
+        outcome->n_parked_bytes = info.n_parked_bytes;
     if ((size_t)info.n_cells_used <= outcome->n_cells) return;
     outcome->n_cells = (size_t)info.n_cells_used;
     outcome->n_cells_unshared = 0;
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        bough_branch branch = i == 0 ? generation->root : generation->running[i];
+    for (size_t i = 0; i <= batch->indices[batch->n - 1]; i++) {
+        if (outcome->replies[i].done && !generation->job->save) continue;
         bough_branch_info own;
-        if (branch && bough_branch_get_info(generation->tree, branch, &own, sizeof own) == BOUGH_OK)
-            outcome->n_cells_unshared += (size_t)own.position;
+        bough_branch_get_info(generation->tree, generation->tracks[i].branch, &own, sizeof own);
+        if (own.resident) outcome->n_cells_unshared += own.n_tokens - own.n_pending;
     }
-}
-
-/* How many more tokens each branch may have. */
-static void find_room(const struct generation *generation, const struct outcome *outcome,
-                      size_t *room)
-{
-    for (size_t i = 0; i < outcome->n_replies; i++)
-        room[i] = generation->max_tokens - outcome->replies[i].n_tokens;
 }
 
 /* The forced tokens stay pending, and are decoded in the next step's one pass. */
-static bough_status jump(struct generation *generation, struct outcome *outcome)
+static bough_status jump(struct generation *generation, struct batch *batch,
+                         struct outcome *outcome)
 {
-    size_t room[BOUGH_MAX_SEQUENCES], n_forced[BOUGH_MAX_SEQUENCES];
-    find_room(generation, outcome, room);
-    TRY(bough_tree_jump_forward(generation->tree, generation->running, outcome->n_replies,
-                                BOUGH_JUMP_NO_DECODE, room, n_forced));
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        if (!generation->running[i] || n_forced[i] == 0) continue;
-        outcome->replies[i].n_forced += n_forced[i];
-        TRY(reply_take(generation, outcome, i));
+    size_t n_forced[BOUGH_MAX_SEQUENCES];
+    TRY(bough_tree_jump_forward(generation->tree, batch->branches, batch->n, BOUGH_JUMP_NO_DECODE,
+                                batch->room, n_forced));
+    for (size_t k = 0; k < batch->n; k++) {
+        outcome->replies[batch->indices[k]].n_forced += n_forced[k];
+        TRY(reply_take(generation, outcome, batch->indices[k]));
     }
+    update_batch(generation, outcome, batch);
     return BOUGH_OK;
 }
 
@@ -72,11 +100,11 @@ static const char *name_bans(const struct job *job)
 static bough_status close_if_stuck(struct generation *generation, struct outcome *outcome, size_t i)
 {
     bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, generation->running[i], &info, sizeof info));
+    TRY(bough_branch_get_info(generation->tree, generation->tracks[i].branch, &info, sizeof info));
     if (info.n_pending > 0) return BOUGH_OK;
 
     char cause[256];
-    bough_branch_sample(generation->tree, generation->running[i], &(bough_token){0});
+    bough_branch_sample(generation->tree, generation->tracks[i].branch, &(bough_token){0});
     snprintf(cause, sizeof cause, "%s", bough_last_error());
     TRY(reply_close(generation, outcome, i));
     if (outcome->replies[i].stopped) return BOUGH_OK;
@@ -86,81 +114,110 @@ static bough_status close_if_stuck(struct generation *generation, struct outcome
 }
 
 /* One pass of the model. What the branches gain is read from them afterwards. */
-static bough_status advance(struct generation *generation, struct outcome *outcome)
+static bough_status advance(struct generation *generation, const struct batch *batch)
 {
     if (!generation->drafter) {
         bough_token tokens[BOUGH_MAX_SEQUENCES];
-        return bough_tree_generate(generation->tree, generation->running, outcome->n_replies,
-                                   tokens);
+        return bough_tree_generate(generation->tree, batch->branches, batch->n, tokens);
     }
-    size_t room[BOUGH_MAX_SEQUENCES], n_gained[BOUGH_MAX_SEQUENCES];
-    find_room(generation, outcome, room);
-    return bough_tree_speculate(generation->tree, generation->drafter, generation->running,
-                                outcome->n_replies, room, n_gained);
+    size_t n_gained[BOUGH_MAX_SEQUENCES];
+    return bough_tree_speculate(generation->tree, generation->drafter, batch->branches, batch->n,
+                                batch->room, n_gained);
 }
 
-static bough_status step(struct generation *generation, struct outcome *outcome)
+/* The cache is full, so fewer run from now on. One that does not fit alone has reached its end. */
+static bough_status make_room(struct generation *generation, const struct batch *batch,
+                              struct outcome *outcome)
 {
-    bough_status status = advance(generation, outcome);
+    if (batch->n > 1) {
+        generation->max_running = batch->n * 3 / 4;
+        return BOUGH_OK;
+    }
+    outcome->n_cramped++;
+    return reply_close(generation, outcome, batch->indices[0]);
+}
+
+static bough_status step(struct generation *generation, const struct batch *batch,
+                         struct outcome *outcome)
+{
+    bool decodes = has_pending(generation, batch);
+    bough_status status = advance(generation, batch);
+    if (status == BOUGH_EFULL) return make_room(generation, batch, outcome);
     bool stuck = status == BOUGH_ENOTOKEN;
     if (!stuck) outcome_note(outcome, status);
     if (status == BOUGH_OK || stuck) {
-        outcome->n_steps += outcome->n_generated > 0;
-        count_cells(generation, outcome);
+        outcome->n_steps += decodes;
+        count_cells(generation, batch, outcome);
     }
     if (generation->drafter)
         bough_drafter_get_stats(generation->drafter, &outcome->draft, sizeof outcome->draft);
 
-    for (size_t i = 0; i < outcome->n_replies; i++)
-        if (generation->running[i]) TRY(reply_take(generation, outcome, i));
-    for (size_t i = 0; stuck && i < outcome->n_replies; i++)
-        if (generation->running[i]) TRY(close_if_stuck(generation, outcome, i));
+    const size_t *indices = batch->indices;
+    for (size_t k = 0; k < batch->n; k++)
+        if (!outcome->replies[indices[k]].done) TRY(reply_take(generation, outcome, indices[k]));
+    for (size_t k = 0; stuck && k < batch->n; k++)
+        if (!outcome->replies[indices[k]].done)
+            TRY(close_if_stuck(generation, outcome, indices[k]));
     return stuck ? BOUGH_OK : status;
 }
 
 static bough_status decode(struct generation *generation, watch_fn watch, void *user,
                            struct outcome *outcome)
 {
-    for (size_t i = 0; i < outcome->n_replies; i++)
-        generation->cursors[i].token = outcome->n_prompt_tokens;
-    TRY(fork_all(generation, outcome));
-
-    while (generation->n_running > 0) {
+    struct batch batch = {0};
+    fill_batch(generation, outcome, &batch);
+    while (batch.n > 0) {
         if (interrupted(NULL)) return BOUGH_EABORTED;
-        if (generation->job->jump_forward) TRY(jump(generation, outcome));
-        if (generation->n_running > 0) TRY(step(generation, outcome));
+        if (generation->job->jump_forward) TRY(jump(generation, &batch, outcome));
+        if (outcome->n_running > 0) TRY(step(generation, &batch, outcome));
+        fill_batch(generation, outcome, &batch);
         if (!watch(outcome, user)) break;
     }
     return BOUGH_OK;
+}
+
+static bough_status close_all(struct generation *generation, struct outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->n_replies; i++) {
+        if (!generation->tracks[i].branch)
+            outcome->replies[i].cut_short = outcome->has_grammar;
+        else if (!outcome->replies[i].done)
+            TRY(reply_close(generation, outcome, i));
+    }
+    return BOUGH_OK;
+}
+
+static void save(const struct generation *generation, struct outcome *outcome)
+{
+    outcome->saved = bough_tree_save(generation->tree, generation->job->save, NULL) == BOUGH_OK;
+    if (!outcome->saved)
+        snprintf(outcome->save_error, sizeof outcome->save_error, "%s", bough_last_error());
+    outcome->saved_ms = elapsed_ms();
 }
 
 bough_status generate(const struct job *job, const struct assets *assets, watch_fn watch,
                       void *user, struct outcome *outcome)
 {
     struct generation generation = {.job = job, .assets = assets};
-    *outcome = (struct outcome){.n_prompt_tokens = assets->n_prompt_tokens};
+    *outcome = (struct outcome){.n_prompt_tokens = assets->prompt.n_cells,
+                                .has_grammar = assets->has_grammar};
     bough_status status = generation_start(&generation, outcome);
-    outcome->loaded_ms = elapsed_ms();
+    outcome->loaded_ms = elapsed_ms() - assets->pictures.encode_ms;
     if (status == BOUGH_OK) {
         interrupt_defer(true);
         watch(outcome, user);
-        status =
-            outcome_note(outcome, bough_branch_prefill(generation.tree, generation.root,
-                                                       assets->prompt, assets->n_prompt_tokens, 0));
+        status = stems_read_prompt(&generation, outcome);
     }
     outcome->prefilled_ms = elapsed_ms();
+    if (status == BOUGH_OK) status = stems_open_replies(&generation, outcome);
     outcome->prompt_read = status == BOUGH_OK;
     if (status == BOUGH_OK) status = decode(&generation, watch, user, outcome);
 
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        if (!outcome->prompt_read) outcome->replies[i].cut_short = assets->grammar != NULL;
-        if (!generation.running[i]) continue;
-        bough_status taken = reply_close(&generation, outcome, i);
-        if (status == BOUGH_OK) status = taken;
-    }
+    bough_status closed = close_all(&generation, outcome);
     outcome->generated_ms = elapsed_ms();
+    if (job->save && outcome->prompt_read) save(&generation, outcome);
     generation_release(&generation);
-    return status;
+    return status == BOUGH_OK ? closed : status;
 }
 
 void outcome_release(struct outcome *outcome)

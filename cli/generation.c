@@ -9,6 +9,9 @@
  * by default the branches together get no more cells than this, unless one alone needs more. */
 enum { MAX_DEFAULT_BRANCH_CELLS = 1 << 16 };
 
+/* Beyond this many rows a pass gets no cheaper for each, while every sequence costs memory. */
+enum { MAX_DEFAULT_SEQUENCES = 128 };
+
 enum { DEFAULT_BATCH = 512 }; /* the library's, which would cap a larger --microbatch */
 
 bough_status outcome_note(struct outcome *outcome, bough_status status)
@@ -24,9 +27,8 @@ bough_status outcome_no_memory(struct outcome *outcome)
     return BOUGH_ENOMEM;
 }
 
-/* Keeps a failure's message behind the flag that caused it. */
-static bough_status blame(struct outcome *outcome, const char *flag, const char *value,
-                          bough_status status)
+bough_status outcome_blame(struct outcome *outcome, const char *flag, const char *value,
+                           bough_status status)
 {
     if (status != BOUGH_OK)
         snprintf(outcome->error, sizeof outcome->error, "%s%.200s: %s", flag, value,
@@ -34,51 +36,67 @@ static bough_status blame(struct outcome *outcome, const char *flag, const char 
     return status;
 }
 
-/* A branch's last token is never decoded, so it needs neither a position nor a cell. */
-static size_t clip_max_tokens(const struct job *job, const bough_model *model, size_t n_prompt)
+static size_t least(size_t a, size_t b)
 {
-    bough_model_info info;
-    bough_model_get_info(model, &info, sizeof info);
-    size_t room = (size_t)info.n_context - n_prompt + 1;
-    return (size_t)job->max_tokens < room ? (size_t)job->max_tokens : room;
+    return a < b ? a : b;
 }
 
-/* No guess goes past --max-tokens, so guesses fit in the cells that a branch has yet to fill. */
-static bough_tree_options fit_tree(const struct job *job, size_t n_prompt, size_t max_tokens)
+/* A branch's last token is never decoded, so it needs neither a position nor a cell. */
+size_t generation_room(const struct generation *generation, size_t position)
 {
-    size_t n_each = max_tokens - 1, n_cells = n_each * (size_t)job->n_branches;
-    if (n_cells > MAX_DEFAULT_BRANCH_CELLS)
-        n_cells = n_each > MAX_DEFAULT_BRANCH_CELLS ? n_each : MAX_DEFAULT_BRANCH_CELLS;
+    bough_model_info info;
+    bough_model_get_info(generation->assets->model, &info, sizeof info);
+    size_t end = (size_t)info.n_context + 1;
+    return least((size_t)generation->job->max_tokens, end - least(end, position));
+}
 
-    bough_tree_options options = job->tree;
-    n_cells += n_prompt;
+bough_status generation_has_end(const struct generation *generation, bough_branch branch,
+                                bool *has_end)
+{
+    bough_branch_info info;
+    const bough_token *last;
+    size_t n_last = 0;
+    bough_status status = bough_branch_get_info(generation->tree, branch, &info, sizeof info);
+    if (status == BOUGH_OK && info.n_tokens)
+        status = bough_branch_tokens(generation->tree, branch, info.n_tokens - 1, &last, &n_last);
+    *has_end = n_last && bough_token_is_end(generation->assets->model, *last);
+    return status;
+}
+
+/* For `n_running` branches at full length. No guess goes past --max-tokens, so guesses fit in the
+ * cells that a branch has yet to fill. */
+static size_t count_cells(const struct generation *generation, size_t n_running)
+{
+    const struct prompt *prompt = &generation->assets->prompt;
+    const struct saved *saved = &generation->assets->saved;
+    /* A saved leaf's last token is still to be decoded. */
+    size_t n_each = generation_room(generation, prompt->n_positions) - !saved->snapshot;
+    size_t n_longest = saved->info.max_branch_tokens, n_one = n_longest + prompt->n_cells + n_each;
+
+    size_t n_stems = saved->snapshot ? least(saved->n_leaves, n_running) : 1;
+    size_t n_all = least(saved->info.n_tokens, n_stems * n_longest) + n_stems * prompt->n_cells +
+                   n_running * n_each;
+    size_t n_most = n_one - least(n_each, MAX_DEFAULT_BRANCH_CELLS) + MAX_DEFAULT_BRANCH_CELLS;
+    return least(least(n_all, n_most), BOUGH_MAX_CELLS);
+}
+
+static bough_tree_options fit_tree(const struct generation *generation)
+{
+    bough_tree_options options = generation->job->tree;
+    size_t n_branches = (size_t)generation->job->n_branches;
+    if (!options.n_sequences)
+        options.n_sequences = (int32_t)least(n_branches, MAX_DEFAULT_SEQUENCES);
     if (!options.n_cells)
-        options.n_cells = n_cells < BOUGH_MAX_CELLS ? (int32_t)n_cells : BOUGH_MAX_CELLS;
-    if (!options.n_sequences) options.n_sequences = job->n_branches;
+        options.n_cells =
+            (int32_t)count_cells(generation, least(n_branches, (size_t)options.n_sequences));
+
+    size_t n_block = generation->assets->pictures.n_microbatch;
+    if (!options.n_microbatch && !options.n_batch && n_block > DEFAULT_BATCH)
+        options.n_microbatch = (int32_t)n_block;
     if (!options.n_batch && options.n_microbatch > DEFAULT_BATCH)
         options.n_batch = options.n_microbatch;
     options.should_abort = interrupted;
     return options;
-}
-
-static bough_status make_root(struct generation *generation, struct outcome *outcome)
-{
-    const struct job *job = generation->job;
-    bough_root_options root;
-    bough_root_options_init(&root, sizeof root);
-    root.sampling = &job->sampling;
-    root.grammar = generation->assets->grammar;
-    TRY(bough_branch_create(generation->tree, &root, &generation->root));
-    if (job->sample_first)
-        TRY(bough_branch_set_grammar_order(generation->tree, generation->root, BOUGH_SAMPLE_FIRST));
-    TRY(blame(outcome, "--bias", "",
-              bough_branch_set_bias(generation->tree, generation->root, generation->assets->biases,
-                                    job->biases.n_items)));
-
-    bough_sampling sampling;
-    TRY(bough_branch_get_sampling(generation->tree, generation->root, &sampling, sizeof sampling));
-    outcome->seed = sampling.seed;
-    return BOUGH_OK;
 }
 
 /* A draft model's tree is the main one's twin: the same sizes, engine, map and Ctrl-C. */
@@ -92,28 +110,28 @@ static bough_status make_drafter(struct generation *generation, const bough_tree
     options.tree_options = tree;
     if (job->max_guesses >= 0) options.max_guesses = job->max_guesses;
     if (job->token_cost >= 0) options.token_cost = job->token_cost;
-    return blame(outcome, "--draft ", job->draft,
-                 bough_drafter_create(generation->tree, &options, &generation->drafter));
+    return outcome_blame(outcome, "--draft ", job->draft,
+                         bough_drafter_create(generation->tree, &options, &generation->drafter));
 }
 
 bough_status generation_start(struct generation *generation, struct outcome *outcome)
 {
     const struct job *job = generation->job;
-    bough_model *model = generation->assets->model;
-    generation->max_tokens = clip_max_tokens(job, model, outcome->n_prompt_tokens);
-    bough_tree_options options = fit_tree(job, outcome->n_prompt_tokens, generation->max_tokens);
-    TRY(bough_tree_create(model, &options, &generation->tree));
+    bough_tree_options options = fit_tree(generation);
+    TRY(bough_tree_create(generation->assets->model, &options, &generation->tree));
     if (job->draft) TRY(make_drafter(generation, &options, outcome));
-    TRY(make_root(generation, outcome));
+    TRY(stems_start(generation, outcome));
 
     bough_tree_info info;
     TRY(bough_tree_get_info(generation->tree, &info, sizeof info));
     outcome->kernels = info.kernels;
     outcome->n_threads = info.n_threads;
+    generation->max_running = (size_t)info.n_sequences;
 
     generation->n_vocab = info.n_vocab;
     generation->scratch = malloc((size_t)info.n_vocab * sizeof *generation->scratch);
-    if (!generation->scratch) return outcome_no_memory(outcome);
+    generation->tracks = calloc((size_t)job->n_branches, sizeof *generation->tracks);
+    if (!generation->scratch || !generation->tracks) return outcome_no_memory(outcome);
     outcome->replies = calloc((size_t)job->n_branches, sizeof *outcome->replies);
     if (!outcome->replies) return outcome_no_memory(outcome);
     outcome->n_replies = (size_t)job->n_branches;
@@ -125,4 +143,6 @@ void generation_release(struct generation *generation)
     bough_drafter_free(generation->drafter);
     bough_tree_free(generation->tree);
     free(generation->scratch);
+    free(generation->stems);
+    free(generation->tracks);
 }

@@ -3,9 +3,6 @@
 #include "bias.h"
 #include "program.h"
 
-#include <ctype.h>
-#include <stdlib.h>
-
 #define JOB(field) .offset = offsetof(struct job, field)
 #define SAMPLING(field) .offset = offsetof(bough_sampling, field)
 
@@ -18,9 +15,15 @@ const struct flag prompt_flags[] = {
     {0},
 };
 
+const struct flag snapshot_flags[] = {
+    {0, "save", "FILE", "write the tree when generation ends", FLAG_TEXT, JOB(save)},
+    {0, "load", "FILE", "go on with its leaves; a PROMPT is their next turn", FLAG_TEXT, JOB(load)},
+    {0},
+};
+
 const struct flag branch_flags[] = {
     {'n', "branches", "N", "how many branches to generate (1)", FLAG_INT, JOB(n_branches), 1,
-     BOUGH_MAX_SEQUENCES},
+     MAX_BRANCHES},
     {0, "max-tokens", "N", "the most tokens for each (256)", FLAG_INT, JOB(max_tokens), 1,
      INT32_MAX},
     {0, "pick", "all|vote|logprob", "all, the commonest answer, or the likeliest (all)",
@@ -101,20 +104,32 @@ void job_release(struct job *job)
 {
     constraint_release(&job->constraint);
     list_flag_release(&job->biases);
+    list_flag_release(&job->pictures.paths);
     bough_free(job->map.tokens);
 }
 
-int job_settle(struct job *job)
+bool job_has_prompt(const struct job *job)
+{
+    return !job->load || job->prompt || job->file;
+}
+
+static int check_prompt_flags(const struct job *job)
 {
     if (job->prompt && job->file)
         return fail("both -f %s and a PROMPT were given; choose one", job->file);
     if (job->system && job->raw) return fail("--system needs the chat template, which --raw omits");
-    if (job->tree.n_sequences && job->tree.n_sequences < job->n_branches)
-        return fail("--sequences %d is too few for -n %d: each branch needs one",
-                    job->tree.n_sequences, job->n_branches);
-    if ((job->sample_first || job->jump_forward) && !constraint_given(&job->constraint))
-        return fail("--%s needs --schema, --gbnf or --regex",
-                    job->sample_first ? "sample-first" : "jump-forward");
+    if (job->system && job->load)
+        return fail("--system starts a conversation, and the one in %s has begun", job->load);
+    if (job_has_prompt(job)) return EXIT_OK;
+    if (job->pictures.paths.n_items)
+        return fail("--image with --load needs a PROMPT to go with it");
+    if (job->raw) notice("warning: --raw does nothing without a PROMPT");
+    return EXIT_OK;
+}
+
+int job_settle(struct job *job)
+{
+    if (check_prompt_flags(job) != EXIT_OK) return EXIT_BAD_INPUT;
     if ((job->max_guesses >= 0 || job->token_cost >= 0) && !job->draft)
         return fail("--draft-%s needs --draft", job->max_guesses >= 0 ? "max" : "cost");
 
@@ -122,72 +137,11 @@ int job_settle(struct job *job)
     job->sampling.has_seed = job->seed.given;
     job->sampling.seed = job->seed.value;
 
+    bool prompt_is_stdin = job_has_prompt(job) && !job->prompt && input_is_stdin(job->file);
     int code = model_require(&job->model);
+    if (code == EXIT_OK) code = pictures_vet(&job->pictures);
     if (code == EXIT_OK) code = bias_vet(&job->biases);
     if (code == EXIT_OK) code = map_read(&job->map);
-    if (code == EXIT_OK)
-        code = constraint_read(&job->constraint, !job->prompt && input_is_stdin(job->file));
+    if (code == EXIT_OK) code = constraint_read(&job->constraint, prompt_is_stdin);
     return code == EXIT_OK ? constraint_vet(&job->constraint, &job->model) : code;
-}
-
-int job_read_prompt(const struct job *job, struct input *input)
-{
-    int code =
-        job->prompt ? input_copy("the argument", job->prompt, input) : input_read(job->file, input);
-    if (code != EXIT_OK) return code;
-    /* Editors and `echo` end a text with white space, which is no part of a message. */
-    while (!job->raw && input->n_bytes > 0 &&
-           isspace((unsigned char)input->text[input->n_bytes - 1]))
-        input->n_bytes--;
-    if (input->n_bytes == 0) return fail("the prompt, from %s, is empty", input->name);
-    return EXIT_OK;
-}
-
-static int tokenize_chat(const struct job *job, const bough_model *model, const struct input *input,
-                         bough_token **tokens, size_t *n_tokens)
-{
-    /* An empty message can fail only for the template's sake, and only then does --raw help. */
-    bough_token *trial = NULL;
-    size_t n_trial;
-    if (bough_tokenize_chat(model, &(bough_message){"user", "", 0}, 1, &trial, &n_trial) !=
-        BOUGH_OK)
-        return fail("%s: %s; --raw sends the prompt without a template", job->model.name,
-                    bough_last_error());
-    bough_free(trial);
-
-    struct input system = {0};
-    int code = job->system ? input_copy("--system", job->system, &system) : EXIT_OK;
-    const bough_message messages[] = {{"system", system.text, system.n_bytes},
-                                      {"user", input->text, input->n_bytes}};
-    size_t first = job->system ? 0 : 1;
-    if (code == EXIT_OK && bough_tokenize_chat(model, messages + first, LENGTH_OF(messages) - first,
-                                               tokens, n_tokens) != BOUGH_OK)
-        code = fail("the prompt, from %s%s: %s", job->system ? "--system and " : "", input->name,
-                    bough_last_error());
-    free(system.text);
-    return code;
-}
-
-int job_tokenize(const struct job *job, const bough_model *model, const struct input *input,
-                 bough_token **tokens, size_t *n_tokens)
-{
-    if (!job->raw) {
-        int code = tokenize_chat(job, model, input, tokens, n_tokens);
-        if (code != EXIT_OK) return code;
-    } else if (bough_tokenize(model, input->text, input->n_bytes,
-                              BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS, tokens,
-                              n_tokens) != BOUGH_OK) {
-        return fail("the prompt, from %s: %s", input->name, bough_last_error());
-    }
-
-    bough_model_info info;
-    bough_model_get_info(model, &info, sizeof info);
-    if (*n_tokens == 0) return fail("the prompt, from %s, gives no tokens", input->name);
-    if (*n_tokens > (size_t)info.n_context)
-        return fail("the prompt has %zu tokens, but the model's context is %d", *n_tokens,
-                    info.n_context);
-    if (job->tree.n_cells && *n_tokens > (size_t)job->tree.n_cells)
-        return fail("the prompt has %zu tokens, but -c gives the cache %d cells", *n_tokens,
-                    job->tree.n_cells);
-    return EXIT_OK;
 }

@@ -1,9 +1,12 @@
-/* What a command that generates text was asked to do: its flags, and its prompt. */
+/* What a command that generates text was asked to do: its flags. */
 #ifndef BOUGH_CLI_JOB_H
 #define BOUGH_CLI_JOB_H
 
 #include "constraint.h"
 #include "map.h"
+#include "pictures.h"
+
+enum { MAX_BRANCHES = 1 << 16 };
 
 enum pick_rule { PICK_ALL, PICK_VOTE, PICK_LOGPROB, PICK_UNSET };
 
@@ -17,6 +20,9 @@ struct job {
     const char *file;
     const char *system;
     bool raw;
+    struct picture_choice pictures;
+
+    const char *load, *save;
 
     struct constraint constraint;
     bool sample_first, jump_forward;
@@ -33,9 +39,12 @@ struct job {
     enum pick_rule pick;
     const char *answer;
     bool json;
+
+    struct given_flags given;
 };
 
-extern const struct flag prompt_flags[]; /* these six go into a struct job */
+extern const struct flag prompt_flags[]; /* these seven go into a struct job */
+extern const struct flag snapshot_flags[];
 extern const struct flag branch_flags[];
 extern const struct flag decoding_flags[];
 extern const struct flag seed_flags[];
@@ -46,18 +55,11 @@ extern const struct flag sampling_flags[]; /* into a bough_sampling */
 struct job job_default(void);
 void job_release(struct job *job);
 
-/* The functions below return exit codes. */
+/* Only a job that loads a tree can do without. */
+bool job_has_prompt(const struct job *job);
 
 /* After parsing: refuses flags that contradict each other, settles what follows from them, and
- * reads and vets the biases, the map and the grammar. */
+ * reads and vets the biases, the map and the grammar. Returns an exit code. */
 int job_settle(struct job *job);
-
-/* Reads the prompt from wherever it is. The caller frees `input->text`. */
-int job_read_prompt(const struct job *job, struct input *input);
-
-/* Tokenises it, as a chat or raw, and checks that it fits the model and -c.
- * The caller frees `*tokens` with bough_free(), also after a failure. */
-int job_tokenize(const struct job *job, const bough_model *model, const struct input *input,
-                 bough_token **tokens, size_t *n_tokens);
 
 #endif

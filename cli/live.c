@@ -34,6 +34,8 @@ struct live live_start(const struct job *job)
         live.terminal = stdout;
     else if (screen_of(stderr).is_terminal)
         live.terminal = stderr;
+    if (live.terminal) live.first_shown = calloc((size_t)job->n_branches, sizeof *live.first_shown);
+    if (!live.first_shown) live.terminal = NULL;
     return live;
 }
 
@@ -51,14 +53,13 @@ static void draw_note(const struct frame *frame, const char *note)
 
 static void draw_status(const struct frame *frame, const struct outcome *outcome)
 {
-    char status[128];
-    size_t n_running = 0;
-    for (size_t i = 0; i < outcome->n_replies; i++) n_running += !outcome->replies[i].stopped;
+    char status[160], done[32] = "";
+    if (outcome->n_done) snprintf(done, sizeof done, ", %zu done", outcome->n_done);
     if (!outcome->prompt_read)
         snprintf(status, sizeof status, " reading %zu prompt tokens", outcome->n_prompt_tokens);
     else
-        snprintf(status, sizeof status, " %zu of %zu running, step %zu, %.0f tokens/s", n_running,
-                 outcome->n_replies, outcome->n_steps,
+        snprintf(status, sizeof status, " %zu of %zu running%s, step %zu, %.0f tokens/s",
+                 outcome->n_running, outcome->n_replies, done, outcome->n_steps,
                  outcome->n_steps
                      ? 1e3 * (double)outcome->n_generated / (elapsed_ms() - outcome->prefilled_ms)
                      : 0);
@@ -75,7 +76,7 @@ static void draw_margin(struct frame *frame, const struct reply *reply, size_t i
     next_row(frame);
     fprintf(frame->out, "%s%*s ", screen_branch_style(screen, index), frame->index_width, label);
     if (frame->shows_scores) fprintf(frame->out, "%6.6s ", score);
-    fprintf(frame->out, "%s%s ", reply->stopped ? "┃" : "│", screen->plain);
+    fprintf(frame->out, "%s%s ", reply->done ? "┃" : "│", screen->plain);
 }
 
 static int count_rows(const struct frame *frame, const struct reply *reply, size_t at)
@@ -116,11 +117,16 @@ static void draw_replies(struct frame *frame, const struct outcome *outcome, str
     frame->n_text_columns = frame->screen.n_columns - margin - 1;
     if (n_rows < 1 || frame->n_text_columns < MIN_TEXT_COLUMNS) return;
 
-    int n_shown = n_replies <= n_rows ? n_replies : n_rows - 1;
-    for (int i = 0; i < n_shown; i++)
-        draw_reply(frame, &outcome->replies[i], (size_t)i,
-                   n_shown < n_replies ? 1 : n_rows / n_replies, &live->first_shown[i]);
-    if (n_shown == n_replies) return;
+    /* Where they do not all fit, the rows go to those that are running. */
+    bool all_fit = n_replies <= n_rows;
+    int n_shown = 0;
+    for (int i = 0; i < n_replies && (all_fit || n_shown < n_rows - 1); i++) {
+        if (!all_fit && !outcome->replies[i].running) continue;
+        draw_reply(frame, &outcome->replies[i], (size_t)i, all_fit ? n_rows / n_replies : 1,
+                   &live->first_shown[i]);
+        n_shown++;
+    }
+    if (all_fit) return;
     char note[64];
     snprintf(note, sizeof note, " and %d more", n_replies - n_shown);
     next_row(frame);
@@ -165,6 +171,7 @@ bool live_update(const struct outcome *outcome, void *user)
 
 void live_end(struct live *live, const struct outcome *outcome)
 {
+    free(live->first_shown);
     if (!outcome->replies) return;
     if (live->streams) {
         stream(live, &outcome->replies[0]);

@@ -12,7 +12,7 @@ struct live {
     size_t n_streamed; /* bytes of it */
     FILE *terminal;    /* otherwise they are drawn here, unless it is NULL, and erased at the end */
     double next_frame_ms;
-    size_t first_shown[BOUGH_MAX_SEQUENCES]; /* the byte at which each reply's top row starts */
+    size_t *first_shown; /* the byte at which each reply's top row starts */
 };
 
 struct live live_start(const struct job *job);
@@ -20,6 +20,7 @@ struct live live_start(const struct job *job);
 /* A watch_fn, for a struct live. False once stdout cannot be written. */
 bool live_update(const struct outcome *outcome, void *live);
 
+/* Also frees what the view holds. */
 void live_end(struct live *live, const struct outcome *outcome);
 
 #endif

@@ -10,13 +10,14 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"run", command_run, "generate branches from a prompt, and pick one"},
+    {"inspect", command_inspect, "draw a saved tree"},
     {"embed", command_embed, "print a vector for each line of text"},
     {"rerank", command_rerank, "order lines by how well they answer a query"},
     {"tokenize", command_tokenize, "print a text's token ids"},
     {"grammar", command_grammar, "check a text against a schema, a grammar or a regex"},
     {"vocab", command_vocab, "make a reduced vocabulary from a corpus"},
     {"pull", command_pull, "download or import a model, and print its path"},
-    {"bench", command_bench, "time steps, the sampler or grammars"},
+    {"bench", command_bench, "time steps, the sampler, grammars or large trees"},
     {0},
 };
 

@@ -8,7 +8,7 @@
 #define CHOICE(field) .offset = offsetof(struct model_choice, field)
 #define TREE(field) .offset = offsetof(bough_tree_options, field)
 
-enum { MAX_BATCH = 1 << 20, MAX_LAYERS = 1 << 20 };
+enum { MAX_BATCH = 1 << 20, MAX_LAYERS = 1 << 20, MAX_PARKED_MIB = 1 << 24 };
 
 const struct flag model_flags[] = {
     {'m', "model", "MODEL", "GGUF file, safetensors folder or owner/repo[:quant]", FLAG_TEXT,
@@ -28,8 +28,10 @@ const struct flag tree_flags[] = {
      BOUGH_MAX_THREADS},
     {'c', "cells", "N", "cache cells, for all branches (to fit the job)", FLAG_INT, TREE(n_cells),
      1, BOUGH_MAX_CELLS},
-    {0, "sequences", "N", "engine sequences (to fit the job)", FLAG_INT, TREE(n_sequences), 1,
-     BOUGH_MAX_SEQUENCES},
+    {0, "sequences", "N", "branches that decode together (to fit the job)", FLAG_INT,
+     TREE(n_sequences), 1, BOUGH_MAX_SEQUENCES},
+    {0, "max-parked", "MIB", "memory for the cells of idle branches (4096)", FLAG_MIB,
+     TREE(max_parked_bytes), 1, MAX_PARKED_MIB},
     {0, "batch", "N", "tokens handed to the engine at a time (512)", FLAG_INT, TREE(n_batch), 1,
      MAX_BATCH},
     {0, "microbatch", "N", "tokens in one forward pass (512)", FLAG_INT, TREE(n_microbatch), 1,

@@ -13,33 +13,48 @@ struct reply {
     size_t n_tokens;
     size_t n_forced; /* of those, how many were jumped over, and so have no log-probability */
     double logprob;  /* of the others, under the raw logits */
+    bool running;    /* it is in the current step; others may wait for their turn */
+    bool done;       /* it gets no more tokens */
     bool stopped;    /* by an end token, or by the end of its grammar */
     bool cut_short;  /* its grammar does not let the text end here */
 
     const char *answer; /* set by picking: a part of `text`, or NULL */
     size_t n_answer_bytes;
     size_t n_votes; /* how many replies have this answer */
+    size_t index;
 };
+
+enum { MAX_SHORTLISTED = 8 };
 
 struct outcome {
     struct reply *replies;
     size_t n_replies;
+    size_t n_running, n_done;
     size_t picked;
+    size_t shortlist[MAX_SHORTLISTED]; /* the picked reply and the next best */
+    size_t n_shortlisted;
+    bool has_grammar;
     uint64_t seed;
-    char error[512]; /* why generation failed, if it did */
+    char error[512];  /* why generation failed, if it did */
+    size_t n_cramped; /* replies that ended because the cache could not hold even one */
 
-    size_t n_prompt_tokens;
+    bool saved;
+    char save_error[512];
+
+    size_t n_prompt_tokens; /* a picture's rows too */
     bool prompt_read;
     size_t n_generated;      /* tokens, over all branches, end tokens too */
     size_t n_steps;          /* forward passes after the prompt's */
     size_t n_cells;          /* the most in use at once */
     size_t n_cells_unshared; /* what the branches would then have taken apart */
+    size_t n_parked_bytes;   /* the most at once */
+    uint64_t n_replayed;
     bough_draft_stats draft;
     const char *kernels;
     int32_t n_threads;
 
-    /* On the clock of elapsed_ms(). */
-    double loaded_ms, prefilled_ms, generated_ms;
+    /* On the clock of elapsed_ms(), but that encoding pictures counts as reading the prompt. */
+    double loaded_ms, prefilled_ms, generated_ms, saved_ms;
 };
 
 /* The log-probability per sampled token. An empty reply ranks below all others. */

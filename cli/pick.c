@@ -101,21 +101,67 @@ static bool beats(const struct reply *a, const struct reply *b, enum pick_rule r
     return reply_mean(a) > reply_mean(b);
 }
 
+static int by_answer(const void *left, const void *right)
+{
+    const struct reply *a = left, *b = right;
+    if (a->n_answer_bytes != b->n_answer_bytes)
+        return a->n_answer_bytes < b->n_answer_bytes ? -1 : 1;
+    return a->answer ? memcmp(a->answer, b->answer, a->n_answer_bytes) : 0;
+}
+
+static int by_index(const void *left, const void *right)
+{
+    const struct reply *a = left, *b = right;
+    return (a->index > b->index) - (a->index < b->index);
+}
+
+static void count_votes(struct reply *replies, size_t n_replies)
+{
+    for (size_t i = 0; i < n_replies; i++) replies[i].index = i;
+    qsort(replies, n_replies, sizeof *replies, by_answer);
+    for (size_t first = 0, end; first < n_replies; first = end) {
+        for (end = first + 1; end < n_replies && agree(&replies[first], &replies[end]);) end++;
+        for (size_t i = first; i < end; i++)
+            replies[i].n_votes = replies[i].answer ? end - first : 0;
+    }
+    qsort(replies, n_replies, sizeof *replies, by_index);
+}
+
+static bool is_shortlisted(const struct outcome *outcome, enum pick_rule rule,
+                           const struct reply *reply)
+{
+    for (size_t i = 0; i < outcome->n_shortlisted; i++) {
+        const struct reply *listed = &outcome->replies[outcome->shortlist[i]];
+        if (listed == reply || (rule == PICK_VOTE && agree(listed, reply))) return true;
+    }
+    return false;
+}
+
+static void shortlist(struct outcome *outcome, enum pick_rule rule, bool needs_answer)
+{
+    while (outcome->n_shortlisted < MAX_SHORTLISTED) {
+        const struct reply *best = NULL;
+        for (size_t i = 0; i < outcome->n_replies; i++) {
+            const struct reply *reply = &outcome->replies[i];
+            if (!is_shortlisted(outcome, rule, reply) &&
+                (!best || beats(reply, best, rule, needs_answer)))
+                best = reply;
+        }
+        if (!best) return;
+        outcome->shortlist[outcome->n_shortlisted++] = best->index;
+    }
+}
+
 bool pick(enum pick_rule rule, struct answer_pattern *pattern, struct outcome *outcome)
 {
-    struct reply *replies = outcome->replies;
-    for (size_t i = 0; i < outcome->n_replies; i++) find_answer(pattern, &replies[i]);
-
     bool answered = false;
-    outcome->picked = 0;
     for (size_t i = 0; i < outcome->n_replies; i++) {
-        replies[i].n_votes = 0;
-        for (size_t j = 0; j < outcome->n_replies; j++)
-            replies[i].n_votes += agree(&replies[i], &replies[j]);
-        answered |= replies[i].answer != NULL;
-        if (rule != PICK_ALL &&
-            beats(&replies[i], &replies[outcome->picked], rule, pattern != NULL))
-            outcome->picked = i;
+        find_answer(pattern, &outcome->replies[i]);
+        answered |= outcome->replies[i].answer != NULL;
     }
+    count_votes(outcome->replies, outcome->n_replies);
+    outcome->n_shortlisted = 0;
+    if (rule != PICK_ALL) shortlist(outcome, rule, pattern != NULL);
+    outcome->picked = outcome->n_shortlisted ? outcome->shortlist[0] : 0;
     return answered || !pattern;
 }

@@ -53,6 +53,11 @@ void interrupt_defer(bool defer);
 /* Fits bough_tree_options.should_abort; the argument is not used. */
 bool interrupted(void *unused);
 
+static inline const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 /* Milliseconds since program_start(). */
 double elapsed_ms(void);
 

@@ -1,16 +1,14 @@
 #include "report.h"
 
 #include "program.h"
+#include "result.h"
 #include "screen.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <jansson.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_SHOWN_ANSWER_COLUMNS = 40 };
+enum { MAX_SHOWN_ANSWER_COLUMNS = 40, MAX_LISTED_WITH_A_PICK = 64 };
 
 static const char *finish_of(const struct reply *reply)
 {
@@ -19,37 +17,17 @@ static const char *finish_of(const struct reply *reply)
 
 /* ---- JSON -------------------------------------------------------------------------------- */
 
-/* Appends and takes `item`. If either is NULL, or memory runs out, frees both and gives NULL. */
-static json_t *append(json_t *array, json_t *item)
+static json_t *reply_json(const struct job *job, const struct reply *reply, bool has_grammar)
 {
-    if (json_array_append_new(array, item) == 0) return array;
-    json_decref(array);
-    return NULL;
-}
-
-/* The same for a member of an object. */
-static json_t *add(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0) return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *reply_json(const struct job *job, const struct reply *reply)
-{
-    json_t *tokens = json_array();
-    for (size_t i = 0; i < reply->n_tokens; i++)
-        tokens = append(tokens, json_integer(reply->tokens[i]));
-    /* JSON has no infinity, and a damaged model can give one. */
-    double logprob = isfinite(reply->logprob) ? reply->logprob : -FLT_MAX;
     json_t *object =
-        json_pack("{s:s%, s:o, s:f, s:s}", "text", reply->text ? reply->text : "", reply->n_bytes,
-                  "tokens", tokens, "logprob", logprob, "finish", finish_of(reply));
-    if (constraint_given(&job->constraint))
-        object = add(object, "complete", json_boolean(!reply->cut_short));
+        json_pack("{s:s%, s:o, s:o, s:s}", "text", reply->text ? reply->text : "", reply->n_bytes,
+                  "tokens", result_tokens(reply->tokens, reply->n_tokens), "logprob",
+                  result_logprob(reply->logprob), "finish", finish_of(reply));
+    if (has_grammar) object = result_add(object, "complete", json_boolean(!reply->cut_short));
     if (!job->answer) return object;
-    return add(object, "answer",
-               reply->answer ? json_stringn(reply->answer, reply->n_answer_bytes) : json_null());
+    return result_add(object, "answer",
+                      reply->answer ? json_stringn(reply->answer, reply->n_answer_bytes)
+                                    : json_null());
 }
 
 static json_t *draft_json(const struct outcome *outcome)
@@ -62,33 +40,20 @@ int report_json(const struct job *job, const struct outcome *outcome)
 {
     json_t *branches = json_array();
     for (size_t i = 0; i < outcome->n_replies; i++)
-        branches = append(branches, reply_json(job, &outcome->replies[i]));
-    char seed[24]; /* as a number, most readers would round it */
-    snprintf(seed, sizeof seed, "%" PRIu64, outcome->seed);
+        branches =
+            result_append(branches, reply_json(job, &outcome->replies[i], outcome->has_grammar));
 
-    json_t *root =
-        json_pack("{s:I, s:o, s:I, s:s, s:{s:f, s:f, s:f}}", "prompt_tokens",
-                  (json_int_t)outcome->n_prompt_tokens, "branches", branches, "picked",
-                  (json_int_t)outcome->picked, "seed", seed, "timing", "load_ms",
-                  outcome->loaded_ms, "prefill_ms", outcome->prefilled_ms - outcome->loaded_ms,
-                  "decode_ms", elapsed_ms() - outcome->prefilled_ms);
-    if (job->draft) root = add(root, "draft", draft_json(outcome));
-    /* A terminal would obey some characters that JSON lets through. */
-    char *text =
-        json_dumps(root, JSON_REAL_PRECISION(9) | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0));
-    json_decref(root);
-    if (!text) return fail("out of memory");
-    puts(text);
-    free(text);
-    return EXIT_OK;
+    json_t *root = json_pack("{s:I, s:o, s:I, s:o, s:{s:f, s:f, s:f}}", "prompt_tokens",
+                             (json_int_t)outcome->n_prompt_tokens, "branches", branches, "picked",
+                             (json_int_t)outcome->picked, "seed", result_seed(outcome->seed),
+                             "timing", "load_ms", outcome->loaded_ms, "prefill_ms",
+                             outcome->prefilled_ms - outcome->loaded_ms, "decode_ms",
+                             elapsed_ms() - outcome->prefilled_ms);
+    if (job->draft) root = result_add(root, "draft", draft_json(outcome));
+    return result_print(root, "\n");
 }
 
 /* ---- For people -------------------------------------------------------------------------- */
-
-static const char *plural(size_t count)
-{
-    return count == 1 ? "" : "s";
-}
 
 static void print_answer(FILE *out, const struct job *job, const struct reply *reply)
 {
@@ -144,19 +109,49 @@ static void print_pick(FILE *out, const struct screen *screen, const struct job 
         fputs(" for the best mean log-probability\n", out);
 }
 
+static void print_reply(FILE *out, const struct screen *screen, const struct job *job,
+                        const struct outcome *outcome, size_t index)
+{
+    bool is_picked = job->pick != PICK_ALL && index == outcome->picked;
+    print_heading(out, screen, job, &outcome->replies[index], index,
+                  is_picked ? screen->chosen : screen_branch_style(screen, index));
+    if (is_picked) fprintf(out, "  %spicked%s", screen->chosen, screen->plain);
+    fputc('\n', out);
+    print_body(out, screen, &outcome->replies[index], is_picked ? screen->bold : "");
+}
+
+static void print_shortlist(FILE *out, const struct screen *screen, const struct job *job,
+                            const struct outcome *outcome)
+{
+    for (size_t i = 0; i < outcome->n_shortlisted; i++)
+        print_reply(out, screen, job, outcome, outcome->shortlist[i]);
+    fprintf(out, "%sand %zu more, which --pick all or --json shows%s\n", screen->dim,
+            outcome->n_replies - outcome->n_shortlisted, screen->plain);
+}
+
+/* Those that were still waiting for their first step are only counted. */
+static void print_list(FILE *out, const struct screen *screen, const struct job *job,
+                       const struct outcome *outcome)
+{
+    size_t n_listed = outcome->n_replies;
+    while (n_listed > 0 && outcome->replies[n_listed - 1].n_tokens == 0 &&
+           !outcome->replies[n_listed - 1].stopped)
+        n_listed--;
+    for (size_t i = 0; i < n_listed; i++) print_reply(out, screen, job, outcome, i);
+    if (n_listed < outcome->n_replies)
+        fprintf(out, "%s%zu of %zu branches got no token%s\n", screen->dim,
+                outcome->n_replies - n_listed, outcome->n_replies, screen->plain);
+}
+
 void report_replies(const struct job *job, const struct outcome *outcome)
 {
     bool picks = job->pick != PICK_ALL;
     FILE *out = picks && !isatty(STDOUT_FILENO) ? stderr : stdout;
     const struct screen screen = screen_of(out);
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        bool is_picked = picks && i == outcome->picked;
-        print_heading(out, &screen, job, &outcome->replies[i], i,
-                      is_picked ? screen.chosen : screen_branch_style(&screen, i));
-        if (is_picked) fprintf(out, "  %spicked%s", screen.chosen, screen.plain);
-        fputc('\n', out);
-        print_body(out, &screen, &outcome->replies[i], is_picked ? screen.bold : "");
-    }
+    if (picks && outcome->n_replies > MAX_LISTED_WITH_A_PICK)
+        print_shortlist(out, &screen, job, outcome);
+    else
+        print_list(out, &screen, job, outcome);
     if (!picks) return;
 
     /* Once more, since the picked one may have scrolled away. */
@@ -185,20 +180,47 @@ static void print_guesses(const bough_draft_stats *draft)
     fputc('\n', stderr);
 }
 
-void report_speed(const struct job *job, const struct outcome *outcome)
+static void print_prompt(const struct assets *assets, const struct outcome *outcome)
+{
+    const struct saved *saved = &assets->saved;
+    if (saved->snapshot)
+        fprintf(stderr, "loaded    %zu %s, %zu token%s\n", saved->n_leaves,
+                saved->n_leaves == 1 ? "leaf" : "leaves", saved->info.n_tokens,
+                plural(saved->info.n_tokens));
+    const struct pictures *pictures = &assets->pictures;
+    if (pictures->n_items)
+        fprintf(stderr, "pictures  %zu encoded in %.0f ms\n", pictures->n_items,
+                pictures->encode_ms);
+    if (outcome->n_prompt_tokens == 0) return;
+    print_rate("prompt", outcome->n_prompt_tokens * (saved->snapshot ? saved->n_leaves : 1),
+               outcome->prefilled_ms - outcome->loaded_ms - pictures->encode_ms);
+    fputc('\n', stderr);
+}
+
+static void print_cache(const struct outcome *outcome)
+{
+    fprintf(stderr, "cache     %zu cells at most; %zu without sharing\n", outcome->n_cells,
+            outcome->n_cells_unshared);
+    if (outcome->n_parked_bytes || outcome->n_replayed)
+        fprintf(stderr, "parked    %.1f MiB at most; %" PRIu64 " token%s decoded again\n",
+                (double)outcome->n_parked_bytes / (1 << 20), outcome->n_replayed,
+                plural(outcome->n_replayed));
+}
+
+void report_speed(const struct job *job, const struct assets *assets, const struct outcome *outcome)
 {
     const struct screen screen = screen_of(stderr);
     fprintf(stderr, "\n%s", screen.dim);
     if (outcome->prompt_read) {
-        print_rate("prompt", outcome->n_prompt_tokens, outcome->prefilled_ms - outcome->loaded_ms);
-        fputc('\n', stderr);
+        print_prompt(assets, outcome);
         print_rate("generated", outcome->n_generated,
                    outcome->generated_ms - outcome->prefilled_ms);
         fprintf(stderr, ", %zu step%s\n", outcome->n_steps, plural(outcome->n_steps));
         if (job->draft) print_guesses(&outcome->draft);
-        fprintf(stderr, "cache     %zu cells at most; %zu without sharing\n", outcome->n_cells,
-                outcome->n_cells_unshared);
+        print_cache(outcome);
     }
+    if (outcome->saved)
+        fprintf(stderr, "saved     in %.0f ms\n", outcome->saved_ms - outcome->generated_ms);
     fprintf(stderr, "run       loaded in %.0f ms, kernels %s, %d thread%s, seed %" PRIu64 "%s\n",
             outcome->loaded_ms, outcome->kernels, outcome->n_threads,
             plural((size_t)outcome->n_threads), outcome->seed, screen.plain);

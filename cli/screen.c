@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-enum { CONTROL_PICTURES = 0x2400, REPLACEMENT = 0xFFFD };
+enum { RETURN_ARROW = 0x21B5, CONTROL_PICTURES = 0x2400, REPLACEMENT = 0xFFFD };
 
 struct screen screen_of(FILE *stream)
 {
@@ -78,14 +78,16 @@ static int width_of(uint32_t c)
     return width < 0 ? 2 : width; /* one that libc does not know yet is likely an emoji */
 }
 
-static void write_harmless(FILE *stream, const char *text, size_t n_bytes, bool flatten)
+enum blanks { BLANKS_KEPT, BLANKS_AS_SPACES, BLANKS_AS_SYMBOLS };
+
+static void write_harmless(FILE *stream, const char *text, size_t n_bytes, enum blanks blanks)
 {
     for (size_t at = 0, length; at < n_bytes; at += length) {
         uint32_t c;
         length = decode(text + at, &c);
-        uint32_t shown = stand_in(c);
-        if (is_blank(c))
-            fputc(flatten || c == '\r' ? ' ' : (int)c, stream);
+        uint32_t shown = c == '\n' ? RETURN_ARROW : stand_in(c);
+        if (is_blank(c) && blanks != BLANKS_AS_SYMBOLS)
+            fputc(blanks == BLANKS_AS_SPACES || c == '\r' ? ' ' : (int)c, stream);
         else if (shown) /* three bytes, for all of them */
             fprintf(stream, "%c%c%c", 0xE0 | shown >> 12, 0x80 | (shown >> 6 & 0x3F),
                     0x80 | (shown & 0x3F));
@@ -97,7 +99,7 @@ static void write_harmless(FILE *stream, const char *text, size_t n_bytes, bool 
 void screen_write_result(const char *text, size_t n_bytes)
 {
     if (isatty(STDOUT_FILENO))
-        write_harmless(stdout, text, n_bytes, false);
+        write_harmless(stdout, text, n_bytes, BLANKS_KEPT);
     else if (n_bytes > 0)
         fwrite(text, 1, n_bytes, stdout);
 }
@@ -122,6 +124,17 @@ size_t screen_wrap(const char *text, size_t n_bytes, int n_columns)
     return n_bytes;
 }
 
+size_t screen_head(const char *text, size_t n_bytes, int n_columns)
+{
+    for (size_t at = 0, length; at < n_bytes; at += length) {
+        uint32_t c;
+        length = decode(text + at, &c);
+        n_columns -= width_of(c);
+        if (n_columns < 0) return at;
+    }
+    return n_bytes;
+}
+
 size_t screen_tail(const char *text, size_t n_bytes, int n_columns)
 {
     size_t start = n_bytes;
@@ -139,7 +152,12 @@ size_t screen_tail(const char *text, size_t n_bytes, int n_columns)
 void screen_write_row(FILE *stream, const char *text, size_t n_bytes)
 {
     while (n_bytes > 0 && is_blank((uint8_t)text[n_bytes - 1])) n_bytes--;
-    write_harmless(stream, text, n_bytes, true);
+    write_harmless(stream, text, n_bytes, BLANKS_AS_SPACES);
+}
+
+void screen_write_line(FILE *stream, const char *text, size_t n_bytes)
+{
+    write_harmless(stream, text, n_bytes, BLANKS_AS_SYMBOLS);
 }
 
 void screen_quote(const char *bytes, size_t n_bytes, char *out)

@@ -28,11 +28,17 @@ void screen_write_result(const char *text, size_t n_bytes);
  * where it can, which may hang over the edge, and always has one character at least. */
 size_t screen_wrap(const char *text, size_t n_bytes, int n_columns);
 
+/* How many leading bytes fit in `n_columns`, wherever that cuts a word. */
+size_t screen_head(const char *text, size_t n_bytes, int n_columns);
+
 /* Where the longest tail starts that fits in `n_columns`. */
 size_t screen_tail(const char *text, size_t n_bytes, int n_columns);
 
 /* Writes a row that screen_wrap() found, without the spaces at its end. */
 void screen_write_row(FILE *stream, const char *text, size_t n_bytes);
+
+/* Writes a text in as many columns as a row, but with its line breaks and tabs as symbols. */
+void screen_write_line(FILE *stream, const char *text, size_t n_bytes);
 
 /* Unlike the rest, takes any bytes. What would not show as itself is escaped, as \n or \xEF. `out`
  * has room for 4 * n_bytes + 1. */

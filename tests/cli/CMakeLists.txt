@@ -8,7 +8,17 @@ bough_python_test(cli test_usage.py test_run.py test_terminal.py)
 bough_python_test(cli_grammar test_grammar.py test_bench.py)
 bough_python_test(cli_bias test_bias.py)
 bough_python_test(cli_draft test_draft.py)
+bough_python_test(cli_saved test_saved.py test_inspect.py)
+# The sanitizers make the real encoder ten times slower.
+if(BOUGH_SANITIZE)
+  bough_python_test(cli_pictures test_pictures.py -k "not smolvlm")
+else()
+  bough_python_test(cli_pictures test_pictures.py)
+endif()
 bough_python_test(cli_vocab test_vocab.py)
+
+add_executable(save_tree save_tree.c)
+target_link_libraries(save_tree PRIVATE test_support)
 
 # Built and run by `make fuzz`.
 add_executable(fuzz_json_text EXCLUDE_FROM_ALL fuzz_json_text.c ${cli}/json_text.c)

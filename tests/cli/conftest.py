@@ -1,3 +1,4 @@
+import functools
 import io
 import json
 import math
@@ -5,7 +6,7 @@ import struct
 from pathlib import Path
 
 import pytest
-from program import real_model
+from program import REAL_MODEL, bough
 
 GGUF_STRING, GGUF_ARRAY, GGUF_ALIGNMENT = 8, 9, 32
 GGUF_SCALAR_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
@@ -40,6 +41,11 @@ def split_gguf(content):
     return header, [(*tensor, data[start:end]) for tensor, start, end in spans]
 
 
+@functools.cache
+def split_real_model(quant):
+    return split_gguf(Path(bough("pull", f"{REAL_MODEL}:{quant}").stdout.strip()).read_bytes())
+
+
 def count_key(name, value):
     return f"llama.{name}".encode() + struct.pack("<II", 4, value)  # 4 is the type uint32
 
@@ -51,10 +57,10 @@ def make_model(tmp_path_factory):
     By default it has its first layer alone. That talks nonsense, but quickly, which counts under
     the sanitizers.
     """
-    header, tensors = split_gguf(Path(real_model()).read_bytes())
     folder = tmp_path_factory.mktemp("models")
 
-    def make(n_layers=1, n_context=8192, replace=None):
+    def make(n_layers=1, n_context=8192, replace=None, quant="q8_0"):
+        header, tensors = split_real_model(quant)
         edited = header
         for old, new in [
             (count_key("block_count", 30), count_key("block_count", n_layers)),

@@ -3,12 +3,15 @@
 import os
 import re
 import time
+from collections import Counter
 
 import pytest
 from program import bough, real_model, reference_cases, strict_json
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 VARIED = ["--temp", 100, "--min-p", 0, "--top-p", 1, "--ignore-eos"]
+# The heat flattens the logits, so that rounding cannot tip a draw.
+DIGITS = ["--regex", "[0-9]+", *VARIED, "--temp", 1e6]
 
 
 @pytest.fixture
@@ -134,16 +137,33 @@ def test_the_commonest_answer_wins(run, run_json):
     assert strict_json(missed.stdout)["branches"][0]["answer"] is None
 
 
-def test_the_most_branches(run_json):
-    result = run_json("--raw", "The", "-n", 256, "--max-tokens", 2, "--ignore-eos")
-    assert [len(tokens) for tokens in tokens_of(result)] == [2] * 256
+def test_more_branches_than_sequences(run, run_json):
+    args = ["--raw", "1 +", "--max-tokens", 2, "--seed", 3, *DIGITS]
+    result = run_json(*args, "-n", 300, "--pick", "vote")
+    texts = [branch["text"] for branch in result["branches"]]
+    assert len(texts) == 300 and len(set(texts)) > 80
+    assert tokens_of(run_json(*args, "-n", 7, "--sequences", 2)) == tokens_of(result)[:7]
+    votes = Counter(texts)
+    assert votes[texts[result["picked"]]] == max(votes.values())
+
+    listing = run(*args, "-n", 100, "--pick", "vote").stderr
+    listed = re.findall(r"(\d+) votes?.*\n    (\d\d)\n", listing)
+    votes = Counter(texts[:100])
+    assert [int(count) for count, _ in listed] == sorted(votes.values(), reverse=True)[:8]
+    assert len({text for _, text in listed}) == 8 and "and 92 more" in listing
+    assert all(votes[text] == int(count) for count, text in listed)
 
 
-def test_a_full_cache_keeps_what_there_is(run):
-    result = run("--raw", "The", "-n", 100, "-c", 256, "--ignore-eos", "--json")
-    assert "cache is full" in result.stderr
+def test_branches_that_do_not_fit_the_cache_together_take_turns(run_json):
+    args = ["--raw", " a" * 236, "-n", 6, "--max-tokens", 8, "--seed", 1, *DIGITS]
+    assert tokens_of(run_json(*args, "-c", 256)) == tokens_of(run_json(*args))
+
+
+def test_a_cache_too_small_for_one_branch_keeps_what_there_is(run):
+    result = run("--raw", " a" * 253, "-n", 3, "-c", 256, "--ignore-eos", "--json")
+    assert "cache is full at 256 cells, which cut 3 of 3" in result.stderr
     branches = strict_json(result.stdout)["branches"]
-    assert {(len(branch["tokens"]), branch["finish"]) for branch in branches} == {(3, "length")}
+    assert {(len(branch["tokens"]), branch["finish"]) for branch in branches} == {(4, "length")}
 
 
 def test_the_context_clips_max_tokens(run_json, make_model):

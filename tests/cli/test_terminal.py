@@ -108,8 +108,26 @@ def test_the_view_fits_a_small_window_and_follows_a_resize():
         assert not re.search(rb"\033\[[\d;]*m", tty.received)
 
 
-def test_ctrl_c_stops_a_long_prefill_with_valid_json():
-    args = ["--raw", " a" * 8000, "-n", 2, "--json"]
+def test_the_view_follows_the_running_ones_of_many_and_ctrl_c_saves(quick_model, tmp_path):
+    path = tmp_path / "tree"
+    args = ["--raw", "The", "-n", 1000, "--sequences", 2, "--max-tokens", 3, "--ignore-eos"]
+    with run(quick_model, *args, "--json", "--save", path, stdout=subprocess.PIPE) as (
+        tty,
+        process,
+    ):
+        tty.wait_for(r"^ 2 of 1000 running, \d\d+ done.*\n +\d\d+ .*│.*\n.*\n and 998 more")
+        os.write(tty.ours, b"\x03")
+        printed = [branch["tokens"] for branch in strict_json(process.stdout.read())["branches"]]
+        assert process.wait() == 130
+    assert len(printed[0]) == 3 and printed[-1] == []
+    saved = strict_json(bough("inspect", "--json", path).stdout)["branches"]
+    assert [branch["tokens"] for branch in saved[1:]] == printed
+
+
+def test_ctrl_c_stops_a_long_prefill_with_valid_json_and_saves_nothing(tmp_path):
+    path = tmp_path / "tree"
+    path.write_text("earlier")
+    args = ["--raw", " a" * 8000, "-n", 2, "--json", "--save", path]
     with run(real_model(), *args, stdout=subprocess.PIPE) as (tty, process):
         tty.wait_for("reading 8000 prompt tokens")
         time.sleep(0.2)
@@ -119,7 +137,10 @@ def test_ctrl_c_stops_a_long_prefill_with_valid_json():
         assert time.monotonic() - started < 5
         empty = {"text": "", "tokens": [], "logprob": 0, "finish": "length"}
         assert strict_json(process.stdout.read())["branches"] == [empty, empty]
-        assert tty.text().strip() == "bough: interrupted"
+        assert "bough: interrupted" in tty.text() and "was not written" in tty.text().replace(
+            "\n", ""
+        )
+    assert path.read_text() == "earlier"
 
 
 def test_ctrl_c_stops_a_draft_model_that_is_reading_the_prompt(quick_model):

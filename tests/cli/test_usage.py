@@ -13,12 +13,12 @@ def test_version_and_help():
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "tokenize", "grammar", "bench grammar", "bench constrained"]
+    "command", ["run", "tokenize", "grammar", "bench grammar", "bench constrained", "inspect"]
 )
 def test_each_flag_is_in_the_help_and_the_manual(command):
     text = bough(*command.split(), "--help").stdout
     flags = re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)
-    assert "--model" in flags
+    assert "--help" in flags and len(flags) > 2
     assert max(map(len, text.splitlines())) <= 80
     manual = (ROOT / "docs" / "cli.md").read_text("utf-8")
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
@@ -27,12 +27,13 @@ def test_each_flag_is_in_the_help_and_the_manual(command):
 @pytest.mark.parametrize(
     ("flag", "values"),
     [
-        ("-n", ["4x", "0", "-1", "257", "", " 4", "1.0", "0x4", "1e1", "4294967297"]),
+        ("-n", ["4x", "0", "-1", "65537", "", " 4", "1.0", "0x4", "1e1", "4294967297"]),
         ("--max-tokens", ["0", "2147483648", "9" * 400]),
         ("--temp", ["nan", "inf", "0,7", "-0.1", "1e99", "", ".", "0x1p-1", "1..2"]),
         ("--top-p", ["1.5"]),
         ("--seed", ["-1", "18446744073709551616", "1x", ""]),
         ("-t", ["0", "513"]),
+        ("--max-parked", ["0", "1.5", "1G"]),
         ("--pick", ["best", "al", "all|vote", ""]),
         ("--cache-type", ["f32"]),
         ("--model", [""]),
@@ -59,7 +60,14 @@ def test_a_bad_value_names_the_flag_and_itself(flag, values):
         (["run", "-m", "x", "two", "words"], "too many: 'words'"),
         (["run", "-m", "x", "-f", "a.txt", "hi"], "both -f a.txt and a PROMPT"),
         (["run", "-m", "x", "--raw", "--system", "s", "hi"], "--system"),
-        (["run", "-m", "x", "-n", 8, "--sequences", 4, "hi"], "--sequences 4 is too few for -n 8"),
+        (["run", "-m", "x", "--load", "a", "--system", "s", "hi"], "the one in a has begun"),
+        (["run", "-m", "x", "--load", "a", "--image", "b"], "needs a PROMPT"),
+        (["run", "-m", "x", "--mmproj", "a", "hi"], "--mmproj needs --image"),
+        (["run", "-m", "x", "--image-edge", 512, "hi"], "--image-edge needs --image"),
+        (["inspect"], "FILE is missing"),
+        (["inspect", "absent.bough"], "absent.bough"),
+        (["inspect", "a", "--json", "--width", 80], "--width is for the drawing"),
+        (["bench", "tree", "-m", "x", "leaves"], "'waves', 'nodes' or 'snapshot'"),
         (["run", "-m", "x", "--answer", "ab(c", "hi"], "at offset 4"),
         (["run", "-m", "x", ""], "is empty"),
         (["run", "-m", "x"], "from stdin, is empty"),
