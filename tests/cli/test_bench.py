@@ -1,13 +1,15 @@
-"""`bench grammar` and `bench constrained`."""
+"""`bench grammar`, `bench constrained` and `bench tree`."""
 
 import gzip
 import json
 import random
 import re
 import struct
+import subprocess
+import sys
 
 import pytest
-from program import REAL_MODEL, bough, exported_texts, refusal, strict_json
+from program import BOUGH, REAL_MODEL, ROOT, bough, exported_texts, refusal, strict_json
 
 BENCH = ["bench", "grammar", "-m", REAL_MODEL]
 
@@ -108,3 +110,17 @@ def test_biased_steps_pay_for_a_rebuild_at_each_change_of_turn(quick_model):
     args = ["-m", quick_model, "-t", 1, "--raw", "The", "-n", 2, "--steps", 8, "--json"]
     figures = strict_json(bough("bench", "constrained", *args, "--biases", 1024).stdout)
     assert figures["steps"] == 8 and figures["bias_rebuilds"] >= 8
+
+
+def test_the_table_of_trees(quick_model):
+    script = ROOT / "bench" / "compare_trees.py"
+    sizes = ["--branches", 70, "--nodes", 300, "--steps", 2, "--prefix", 64, "--rounds", 1]
+    command = [sys.executable, "-B", script, "--bough", BOUGH, "--model", quick_model, *sizes]
+    table = subprocess.check_output([*map(str, command), "--threads", "1"], text=True)
+    rows = re.findall(r"^\| (.*?) \| ([\d.,]+) \w+ \| ([\d.,]+) \w+ \| ([\d.]+) \|", table, re.M)
+    assert len(rows) == 5 and "64 and 70 branches" in rows[0][0] and "100 and 300" in rows[1][0]
+    first, second, ratio = (float(cell.replace(",", "")) for cell in rows[1][1:])
+    assert ratio == pytest.approx(second / first, rel=0.1)
+    assert float(rows[3][3]) > 1
+    # A cell of this model is a key and a value of 192 halves. Up to 64 nodes are not parked.
+    assert 768 * 0.7 < int(re.search(r"beyond the ([\d,]+)", table)[1].replace(",", "")) < 768 * 1.3
