@@ -1031,14 +1031,16 @@ bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_t
                                  unsigned flags, const char **text, size_t *n_bytes);
 
 /* Adds the snapshot's branches to a tree, with its roots as the tree's youngest. `branches` has
- * room for its n_branches, and gets their handles by index. Nothing is decoded, and the snapshot
- * may be freed afterwards, or loaded again. After a failure the tree is as it was.
+ * room for its n_branches, and gets their handles by index. None of their tokens is decoded, and
+ * those that do not fit the cache start out parked. The snapshot may be freed afterwards, or loaded
+ * again. After a failure the tree is as it was.
  *
  * Another model is BOUGH_EINVAL, with "different model" in the message, and so is a tree whose
  * vocabulary map keeps other tokens than the snapshot's. A bias with more than the tree's
- * max_bias_entries is BOUGH_ELIMIT. If the tree's cells are of another form, as with another cache
- * type, a warning is logged and the branches are decoded again when they are used; embedding rows
- * cannot be, so a snapshot that has any is then BOUGH_EUNSUPPORTED. */
+ * max_bias_entries is BOUGH_ELIMIT, and one branch with more cells than the tree is BOUGH_EFULL.
+ * If the tree's cells are of another form, as with another cache type, a warning is logged and the
+ * branches are decoded again when they are used; embedding rows cannot be, so a snapshot that has
+ * any is then BOUGH_EUNSUPPORTED. */
 bough_status bough_tree_load(bough_tree *tree, const bough_snapshot *snapshot,
                              bough_branch *branches);
 

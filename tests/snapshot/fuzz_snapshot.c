@@ -12,7 +12,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const enum tiny_kind kinds[] = {TINY_PLAIN, TINY_RECURRENT, TINY_HYBRID_SLIDING};
+static const enum tiny_kind kinds[] = {TINY_PLAIN, TINY_RECURRENT, TINY_HYBRID_SLIDING, TINY_MROPE};
 
 static struct {
     bough_tree *tree;

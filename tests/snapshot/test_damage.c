@@ -176,7 +176,7 @@ TEST(what_would_mislead_the_tree_is_malformed)
 TEST(small_changes_are_refused_or_harmless)
 {
     struct rng rng = rng_start(1);
-    const enum tiny_kind kinds[] = {TINY_PLAIN, TINY_HYBRID_SLIDING};
+    const enum tiny_kind kinds[] = {TINY_MROPE, TINY_HYBRID_SLIDING};
     for (size_t k = 0; k < COUNT_OF(kinds); k++) {
         struct bytes saved = grove_bytes(kinds[k], 3);
         int first = (int)(section_of(saved, "NODE") - saved.at);
