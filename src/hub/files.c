@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <stdarg.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -182,34 +181,6 @@ bough_status file_publish(const char *temporary, const char *path)
     close(fd);
     TRY(status);
     return rename(temporary, path) == 0 ? BOUGH_OK : FAIL_FILE("create", path);
-}
-
-/* mkstemp() would ignore the umask, and leave a file that its owner alone can read. */
-static bough_status create_beside(const char *path, struct path *temporary, FILE **file)
-{
-    static atomic_uint n_made;
-    do {
-        TRY(path_format(temporary, "%.*s.bough-%d-%u", (int)(path_last_part(path) - path), path,
-                        (int)getpid(), atomic_fetch_add(&n_made, 1)));
-        *file = fopen(temporary->text, "wbxe");
-    } while (!*file && errno == EEXIST);
-    return *file ? BOUGH_OK : FAIL_FILE("write", path);
-}
-
-bough_status file_write(const char *path, const void *bytes, size_t n_bytes)
-{
-    if (access(path, F_OK) == 0 && !is_file(path))
-        return FAIL(BOUGH_EINVAL, "%s is not a regular file", path);
-    struct path target, temporary;
-    if (!realpath(path, target.text)) TRY(path_format(&target, "%s", path));
-    FILE *file;
-    TRY(create_beside(target.text, &temporary, &file));
-
-    bool written = fwrite(bytes, 1, n_bytes, file) == n_bytes;
-    bough_status status = fclose(file) == 0 && written ? BOUGH_OK : FAIL_FILE("write", path);
-    if (status == BOUGH_OK) status = file_publish(temporary.text, target.text);
-    if (status != BOUGH_OK) remove(temporary.text);
-    return status;
 }
 
 bough_status folder_make(const char *path)

@@ -54,9 +54,6 @@ bough_status file_read_json_list(const char *folder, const char *name, bool requ
 /* Gives a finished file its name, so that after any crash it is whole or absent. */
 bough_status file_publish(const char *temporary, const char *path);
 
-/* Writes a whole file in that way. A link is followed, and only a regular file is replaced. */
-bough_status file_write(const char *path, const void *bytes, size_t n_bytes);
-
 /* Makes a folder and its parents. */
 bough_status folder_make(const char *path);
 

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "hub/fields.h"
 #include "hub/files.h"
+#include "hub/replace.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -369,7 +370,10 @@ bough_status safetensors_write_vector(const char *path, const char *name, const 
     for (size_t i = 0; i < n_values; i++)
         write_little_endian(bytes + start + i * sizeof *values, sizeof *values,
                             (uint32_t)values[i]);
-    bough_status status = file_write(path, bytes, start + n_bytes);
+    struct replacement file;
+    bough_status status = replace_begin(&file, path);
+    if (status == BOUGH_OK)
+        status = replace_end(&file, replace_write(&file, bytes, start + n_bytes));
     bough_free(bytes);
     return status;
 }
