@@ -125,9 +125,9 @@ static bough_status set_preprocessing(const struct recipe *recipe, const json_t 
     TRY(read_edge(recipe, settings, "size", &longest_edge));
     if (tile_edge != sizes->tile_edge)
         return refuse_preprocessing(recipe, "a max_image_size other than config.json's image_size");
+    /* With 0, mtmd makes the overview alone. Any other edge adds at least one tile to that. */
     bool splits = !json_is_false(field(settings, "do_image_splitting"));
-    writer_set_u32(recipe->writer, ".preproc_image_size",
-                   (uint32_t)(splits ? longest_edge : tile_edge));
+    writer_set_u32(recipe->writer, ".preproc_image_size", (uint32_t)(splits ? longest_edge : 0));
     return BOUGH_OK;
 }
 
