@@ -1,6 +1,12 @@
 add_executable(pull_faults pull_faults.c)
 target_link_libraries(pull_faults PRIVATE test_support)
 
+add_executable(stock stock.c)
+target_link_libraries(stock PRIVATE mtmd llama)
+
+add_executable(find_projector find_projector.c)
+target_link_libraries(find_projector PRIVATE bough)
+
 bough_python_test(hub .)
 
 # Built and run by `make fuzz`.

@@ -81,6 +81,16 @@ def safetensors(tensors, dtype):
     return pack(header, bytes(data))
 
 
+def random_tensors(shapes, seed=0):
+    rng, tensors = np.random.default_rng(seed), {}
+    for name, shape in shapes:
+        values = rng.normal(size=shape) * (1.5 / np.sqrt(np.prod(shape[1:])) if shape[1:] else 0.3)
+        values += "norm" in name.lower() and name.endswith("weight")
+        # Multiples of 1/128 under 2, which all three float types hold exactly.
+        tensors[name] = np.clip(np.round(values * 128), -255, 255) / 128
+    return tensors
+
+
 class Checkpoint:
     def __init__(self, family="Llama", seed=0, **config):
         self.family = family
@@ -101,14 +111,7 @@ class Checkpoint:
         self.tokenizer = byte_level_tokenizer()
         self.settings = {"model_max_length": 10**30}
         self.head = config.get("head_dim", self.config["hidden_size"] // 4)
-        rng = np.random.default_rng(seed)
-        self.tensors = {}
-        for name, shape in self.shapes():
-            values = rng.normal(size=shape) * (1.5 / np.sqrt(shape[1]) if shape[1:] else 0.3)
-            # Multiples of 1/128 under 2, which all three float types hold exactly.
-            self.tensors[name] = (
-                np.clip(np.round((values + ("norm" in name)) * 128), -255, 255) / 128
-            )
+        self.tensors = random_tensors(self.shapes(), seed)
 
     def shapes(self):
         config = self.config

@@ -52,6 +52,19 @@ class Bough:
     def tokenize(self, model, text):
         return json.loads(self.run("tokenize", "-m", model, input=text))
 
+    def helper(self, name, *args, **options):
+        """Runs one of the programs that are built from this folder."""
+        return self.run(
+            *args, program=Path(os.environ["BOUGH"]).parent / "tests/hub" / name, **options
+        )
+
+    def stock(self, *args, **options):
+        return [json.loads(line) for line in self.helper("stock", *args, **options).splitlines()]
+
+    def projector(self, name, **options):
+        path = self.helper("find_projector", name, **options)
+        return self.folder / path if path else None
+
     def save(self, files, name="model"):
         for file, data in files.items():
             Path(self.folder, name, file).parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,9 @@
-/* A libFuzzer target: a folder is refused, or gives a GGUF that llama.cpp loads. The input is the
- * files below with "\n==\n" between them; fuzz_seed.py writes some to start from. */
+/* A libFuzzer target: a folder is refused, or gives a GGUF that llama.cpp loads, and maybe a
+ * projector that mtmd does. The input is the files below with "\n==\n" between them; fuzz_seed.py
+ * writes some to start from. */
 #include "hub/files.h"
 #include "hub/import.h"
+#include "hub/sentence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -25,12 +27,45 @@ static void write_file(const char *name, const uint8_t *bytes, size_t n_bytes)
     if (!file || fwrite(bytes, 1, n_bytes, file) != n_bytes || fclose(file) != 0) abort();
 }
 
+static void make_folder(void)
+{
+    struct path pooling;
+    if (!mkdtemp(folder) || atexit(remove_folder) != 0 ||
+        path_format(&pooling, "%s/" SENTENCE_POOLING_FOLDER, folder) != BOUGH_OK ||
+        folder_make(pooling.text) != BOUGH_OK)
+        abort();
+}
+
+static bool imports(enum import_part part, const char *name, struct path *result)
+{
+    if (path_format(result, "%s/%s", folder, name) != BOUGH_OK) abort();
+    bough_pull_options options = {0};
+    return import_folder(folder, part, quant_find("q8_0", 4), folder, result->text, &options) ==
+           BOUGH_OK;
+}
+
+static void must(bough_status status)
+{
+    if (status == BOUGH_OK) return;
+    fprintf(stderr, "%s\n", bough_last_error());
+    abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const char *const names[] = {"config.json",           "tokenizer.json",
-                                        "tokenizer_config.json", "model.safetensors.index.json",
-                                        "model.safetensors",     "shard.safetensors"};
-    if (ends_with(folder, "XXXXXX") && (!mkdtemp(folder) || atexit(remove_folder) != 0)) abort();
+    static const char *const names[] = {"config.json",
+                                        "tokenizer.json",
+                                        "tokenizer_config.json",
+                                        "chat_template.json",
+                                        "preprocessor_config.json",
+                                        SENTENCE_MODULES,
+                                        SENTENCE_POOLING,
+                                        SENTENCE_ENCODER,
+                                        SENTENCE_PROMPTS,
+                                        "model.safetensors.index.json",
+                                        "model.safetensors",
+                                        "shard.safetensors"};
+    if (ends_with(folder, "XXXXXX")) make_folder();
     for (size_t i = 0, at = 0; i < sizeof names / sizeof *names; i++) {
         const uint8_t *end = memmem(data + at, size - at, "\n==\n", 4);
         size_t n_bytes = end ? (size_t)(end - data) - at : size - at;
@@ -39,15 +74,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
 
     struct path result;
-    if (path_format(&result, "%s/result.gguf", folder) != BOUGH_OK) abort();
-    bough_pull_options options = {0};
-    if (import_folder(folder, IMPORT_MODEL, quant_find("q8_0", 4), folder, result.text, &options) !=
-        BOUGH_OK)
-        return 0;
+    if (!imports(IMPORT_MODEL, "model.gguf", &result)) return 0;
     bough_model *model;
-    if (bough_model_load(result.text, NULL, &model) != BOUGH_OK) {
-        fprintf(stderr, "%s\n", bough_last_error());
-        abort();
+    must(bough_model_load(result.text, NULL, &model));
+    if (imports(IMPORT_PROJECTOR, "mmproj.gguf", &result)) {
+        bough_projector *projector;
+        must(bough_projector_load(model, result.text, NULL, &projector));
+        bough_projector_free(projector);
     }
     bough_model_free(model);
     return 0;

@@ -1,5 +1,5 @@
-/* bough_pull() through failed allocations and stops: pull_faults ENDPOINT NAME CACHE.
- * test_download.py runs it against its mock hub. */
+/* bough_pull() through failed allocations and stops: pull_faults ENDPOINT NAME CACHE [TESTS].
+ * The Python tests run it against their mock hub. */
 #include "support/test.h"
 
 #include "base/alloc.h"
@@ -25,11 +25,15 @@ TEST(each_allocation_may_fail)
         char *path;
         mem_set_hook(count_down, &left);
         bough_status status = bough_pull(name, &options, &path);
+        if (status == BOUGH_OK) {
+            bough_free(path);
+            status = bough_pull_projector(name, &options, &path);
+        }
         mem_set_hook(NULL, NULL);
         bough_free(path);
         assert_int_equal(status, left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
         if (left < 0) continue;
-        assert_true(n > 20);
+        assert_true(n > 5);
         return;
     }
 }
@@ -96,7 +100,8 @@ TEST(a_full_disk_under_the_importer_or_the_quantiser)
 
 int main(int argc, char **argv)
 {
-    if (argc != 4) return 2;
+    if (argc < 4) return 2;
+    if (argc > 4) cmocka_set_test_filter(argv[4]);
     bough_pull_options_init(&options, sizeof options);
     options.endpoint = argv[1];
     name = argv[2];

@@ -273,7 +273,8 @@ def test_a_terminal_gets_a_bar(bough, hub):
 
 def test_the_library_through_failed_allocations_and_stops(bough, hub):
     hub.files = Checkpoint(num_hidden_layers=1).files(n_shards=2)
-    program = Path(os.environ["BOUGH"]).parent / "tests/hub/pull_faults"
-    bough.run(hub.url, "o/r", "own-cache", program=program, HF_ENDPOINT="unused", HF_TOKEN="unused")
+    bough.helper(
+        "pull_faults", hub.url, "o/r", "own-cache", HF_ENDPOINT="unused", HF_TOKEN="unused"
+    )
     assert {request.authorization for request in hub.requests} == {"Bearer given"}
     assert not bough.cache.exists()
