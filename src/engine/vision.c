@@ -2,11 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/sized.h"
-#include "engine/cores.h"
 #include "engine/model.h"
 #include "engine/runtime.h"
+#include "engine/setup.h"
 #include "engine/swap.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* ---- Encoding ---- */
@@ -54,19 +55,11 @@ void bough_projector_options_init(bough_projector_options *options, size_t size)
     sized_init(options, size, &defaults, sizeof defaults);
 }
 
-static bough_status check_options(const bough_projector_options *options)
+static bough_status settle_options(bough_projector_options *options)
 {
-    if (options->n_threads < 0 || options->max_edge < 0 || options->max_rows < 0)
-        return FAIL(BOUGH_EINVAL,
-                    "n_threads, max_edge and max_rows are %d, %d and %d, and cannot be negative",
-                    options->n_threads, options->max_edge, options->max_rows);
-    if (options->n_threads > BOUGH_MAX_THREADS)
-        return FAIL(BOUGH_ELIMIT, "n_threads is %d, and can be at most %d", options->n_threads,
-                    BOUGH_MAX_THREADS);
-    if (options->max_rows > BOUGH_MAX_IMAGE_ROWS)
-        return FAIL(BOUGH_ELIMIT, "max_rows is %d, and can be at most %d", options->max_rows,
-                    BOUGH_MAX_IMAGE_ROWS);
-    return BOUGH_OK;
+    TRY(setup_count("max_edge", options->max_edge, 0, INT32_MAX, &options->max_edge));
+    TRY(setup_count("max_rows", options->max_rows, 0, BOUGH_MAX_IMAGE_ROWS, &options->max_rows));
+    return setup_threads(options->n_threads, &options->n_threads);
 }
 
 static bough_status check_model(const bough_model *model)
@@ -95,34 +88,40 @@ static struct mtmd_context_params engine_params(bough_projector *projector)
     return params;
 }
 
-/* Only mtmd knows which of a projector's tensors has its width, and it tells in its log alone. */
-static bough_status explain_refusal(const bough_model *model, const char *path)
+static bough_status wrong_width(const bough_model *model, const char *path, long width)
 {
-    static const char before_width[] = "and mmproj (n_embd = ";
-    const char *width = strstr(engine_error(), before_width);
-    if (!width) return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, engine_cause());
-    width += strlen(before_width);
     return FAIL(
         BOUGH_EINVAL,
-        "%s is another model's projector: its rows are %.*s wide, and this %s model takes %d", path,
-        (int)strcspn(width, ")"), width, model->architecture, model->input_width);
+        "%s is another model's projector: its rows are %ld wide, and this %s model takes %d", path,
+        width, model->architecture, model->input_width);
+}
+
+/* mtmd checks the width too, but tells it in its log alone, and then never frees the weights. */
+static bough_status load(bough_projector *projector, const struct projector_file *file,
+                         const char *path)
+{
+    const bough_model *model = projector->model;
+    if (file->width && file->width != (uint32_t)model->input_width)
+        return wrong_width(model, path, file->width);
+    projector->mtmd = mtmd_init_from_file(file->path, model->llama, engine_params(projector));
+    if (projector->mtmd) return BOUGH_OK;
+
+    static const char before_width[] = "and mmproj (n_embd = ";
+    const char *found = strstr(engine_error(), before_width);
+    if (found) return wrong_width(model, path, strtol(found + strlen(before_width), NULL, 10));
+    return FAIL(BOUGH_EENGINE, "cannot load %s: %s", path, engine_cause());
 }
 
 static bough_status start(bough_projector *projector, const char *path)
 {
     bough_projector_options *options = &projector->options;
-    if (options->n_threads == 0) options->n_threads = cores_available();
     TRY(swap_create(options->kernels, options->n_threads, &projector->swap));
     options->kernels = NULL; /* the caller's */
 
     engine_begin();
     struct projector_file file;
     bough_status status = projector_file_open(&file, path, options->max_edge);
-    if (status == BOUGH_OK) {
-        projector->mtmd =
-            mtmd_init_from_file(file.path, projector->model->llama, engine_params(projector));
-        if (!projector->mtmd) status = explain_refusal(projector->model, path);
-    }
+    if (status == BOUGH_OK) status = load(projector, &file, path);
     projector_file_close(&file);
     return status;
 }
@@ -137,7 +136,7 @@ bough_status bough_projector_load(bough_model *model, const char *path,
     bough_projector_options chosen;
     bough_projector_options_init(&chosen, sizeof chosen);
     TRY(sized_read(&chosen, sizeof chosen, options, "bough_projector_options"));
-    TRY(check_options(&chosen));
+    TRY(settle_options(&chosen));
     TRY(check_model(model));
 
     bough_projector *made = mem_alloc(1, sizeof *made);

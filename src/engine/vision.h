@@ -22,7 +22,8 @@ bough_status projector_encode(bough_projector *projector, const mtmd_input_chunk
 /* A projector's file, checked and ready for mtmd to load from `path`. */
 struct projector_file {
     const char *path;
-    FILE *copy; /* NULL, or the file with another edge in its header */
+    uint32_t width; /* of its rows; 0 where the header does not tell */
+    FILE *copy;     /* NULL, or the file with another edge in its header */
     char copy_path[32];
 };
 

@@ -15,6 +15,7 @@
 #define KEY_HAS_VISION "clip.has_vision_encoder"
 #define KEY_TILE "clip.vision.image_size"
 #define KEY_EDGE "clip.vision.preproc_image_size"
+#define KEY_WIDTH "clip.vision.projection_dim"
 #define KEY_MERGE "clip.vision.projector.scale_factor"
 #define KIND_TILED "idefics3" /* SmolVLM's */
 
@@ -43,7 +44,7 @@ static const struct key {
     {"clip.vision.patch_size", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
     {"clip.vision.embedding_length", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
     {"clip.vision.feed_forward_length", GGUF_TYPE_UINT32, REQUIRED, NULL},
-    {"clip.vision.projection_dim", GGUF_TYPE_UINT32, REQUIRED, NULL},
+    {KEY_WIDTH, GGUF_TYPE_UINT32, REQUIRED, NULL},
     {"clip.vision.block_count", GGUF_TYPE_UINT32, REQUIRED, NULL},
     {"clip.vision.attention.head_count", GGUF_TYPE_UINT32, REQUIRED | POSITIVE, NULL},
     {"clip.vision.attention.layer_norm_epsilon", GGUF_TYPE_FLOAT32, REQUIRED, NULL},
@@ -100,6 +101,15 @@ static bough_status check_keys(const struct gguf_context *header, const char *pa
             return FAIL(BOUGH_EFORMAT, "%s is damaged: its %s is missing or wrong", path,
                         keys[i].name);
     return BOUGH_OK;
+}
+
+/* In other kinds the key can be the tower's own width, as in LLaVA, or a part of a row's. */
+static uint32_t width_of(const struct gguf_context *header)
+{
+    static const char *const kinds[] = {KIND_TILED, "gemma3", "qwen2vl_merger", "qwen2.5vl_merger"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (is_kind(header, kinds[i])) return count_of(header, KEY_WIDTH);
+    return 0;
 }
 
 /* In memory where the system can, so that nothing has to be writable. */
@@ -167,6 +177,7 @@ bough_status projector_file_open(struct projector_file *file, const char *path, 
     struct gguf_context *header;
     TRY(header_check_file(path, &n_bytes));
     TRY(header_read(path, n_bytes, &header));
+    file->width = width_of(header);
     bough_status status = check_keys(header, path);
     if (status == BOUGH_OK && max_edge > 0) status = bound_edge(file, header, (uint32_t)max_edge);
     gguf_free(header);

@@ -8,6 +8,7 @@ bough_c_test(placement test_placement.c)
 bough_c_test(image_file test_image_file.c)
 target_link_libraries(test_image_file PRIVATE PkgConfig::png PkgConfig::jpeg PkgConfig::zlib)
 bough_c_test(vision test_vision.c tiny_projector.c)
+target_compile_definitions(test_vision PRIVATE $<$<BOOL:${BOUGH_SANITIZE}>:SANITIZED>)
 bough_c_test(image_place test_image_place.c tiny_projector.c)
 target_link_libraries(test_image_place PRIVATE mtmd)
 

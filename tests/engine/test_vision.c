@@ -155,11 +155,26 @@ TEST(an_encoding_stops_at_any_layer_and_the_next_is_right)
 
 /* ---- Refusals ---- */
 
+static void hide_width(struct gguf_context *header)
+{
+    gguf_set_val_u32(header, "clip.vision.projection_dim", 0);
+}
+
+/* Left to find it, mtmd leaks the projector. */
+#ifdef SANITIZED
+enum { N_WAYS_TO_FIND_WIDTH = 1 };
+#else
+enum { N_WAYS_TO_FIND_WIDTH = 2 };
+#endif
+
 TEST(another_models_projector_is_refused)
 {
     bough_projector *projector;
-    assert_fails(load(tiny_projector(PROJECTOR_NON_CAUSAL, 96, NULL), one_thread(), &projector),
-                 BOUGH_EINVAL, "its rows are 96 wide, and this llama model takes 64");
+    for (int way = 0; way < N_WAYS_TO_FIND_WIDTH; way++) {
+        const char *path = tiny_projector(PROJECTOR_NON_CAUSAL, 96, way ? hide_width : NULL);
+        assert_fails(load(path, one_thread(), &projector), BOUGH_EINVAL,
+                     "its rows are 96 wide, and this llama model takes 64");
+    }
 
     /* The width can fit by chance, as SmolVLM's does SmolLM2. */
     projector = projector_of(PROJECTOR_TILED, one_thread());
