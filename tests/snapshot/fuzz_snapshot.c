@@ -1,9 +1,9 @@
 /* A libFuzzer target: a snapshot is refused, or it can be read, loaded, decoded and saved again.
  *
  * Changes to a file's bytes would hardly ever get past its checksums, and most would fall in cells.
- * So the input's first byte picks a model with a good snapshot, and the rest is a list of edits:
- * a section, two bytes of offset and a value each. The checksums are then made right. With the
- * first byte's top bit set, the rest is a file's sections. */
+ * So an input changes a good snapshot, and the checksums are then made right. Its first byte picks
+ * the model, and its second the branch to use. The rest is a list of edits: a section, two bytes of
+ * offset and a value each. Or, with the first byte's top bit, a section and its new contents. */
 #include "snapshot/format.h"
 #include "snapshot/grove.h"
 
@@ -32,37 +32,52 @@ static void make_bed(size_t index)
     assert_ok(bough_branch_prune(tree, branches[SAPLING]));
 }
 
+/* Gives the offset of the head. */
+static size_t find_section(struct bytes saved, uint8_t choice, struct section_head *head)
+{
+    const uint8_t *at = section_of(saved, section_tag(choice % N_SECTIONS)) - sizeof *head;
+    memcpy(head, at, sizeof *head);
+    return (size_t)(at - saved.at);
+}
+
 static struct bytes edited(struct bytes saved, const uint8_t *edits, size_t n_bytes)
 {
     struct bytes bytes = copy_bytes(saved, 0);
     for (; n_bytes >= 4; edits += 4, n_bytes -= 4) {
-        const uint8_t *contents = section_of(saved, section_tag(edits[0] % N_SECTIONS));
         struct section_head head;
-        memcpy(&head, contents - sizeof head, sizeof head);
+        size_t start = find_section(saved, edits[0], &head);
         size_t offset = (size_t)(edits[1] | edits[2] << 8) % (sizeof head + head.n_bytes);
-        bytes.at[(size_t)(contents - saved.at) - sizeof head + offset] = edits[3];
+        bytes.at[start + offset] = edits[3];
     }
     return bytes;
 }
 
-static struct bytes framed(struct bytes saved, const uint8_t *sections, size_t n_bytes)
+/* The old section stays, as an optional one of an unknown kind. */
+static struct bytes replaced(struct bytes saved, const uint8_t *section, size_t n_bytes)
 {
-    struct bytes bytes =
-        copy_bytes((struct bytes){saved.at, sizeof(struct file_head)}, n_bytes + 8);
-    memcpy(bytes.at + sizeof(struct file_head), sections, n_bytes);
+    struct section_head head;
+    size_t start = find_section(saved, section[0], &head), end = saved.n - sizeof(uint64_t);
+    const struct section_head old = {{"GONE"}, 0, head.n_bytes};
+    head.n_bytes = n_bytes - 1;
+    struct bytes bytes = copy_bytes(saved, sizeof head + head.n_bytes);
+    memcpy(bytes.at + start, &old, sizeof old);
+    memcpy(bytes.at + end, &head, sizeof head);
+    memcpy(bytes.at + end + sizeof head, section + 1, head.n_bytes);
     return bytes;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size == 0) return 0;
+    if (size < 3) return 0;
     size_t index = data[0] % COUNT_OF(kinds);
     if (!beds[index].tree) make_bed(index);
     tree = beds[index].tree;
-    struct bytes bytes = (data[0] & 0x80 ? framed : edited)(beds[index].saved, data + 1, size - 1);
+    struct bytes bytes =
+        (data[0] & 0x80 ? replaced : edited)(beds[index].saved, data + 2, size - 2);
     reseal(bytes);
     bough_snapshot *snapshot = NULL;
-    if (bough_snapshot_open_memory(bytes.at, bytes.n, &snapshot) == BOUGH_OK) exercise(snapshot);
+    if (bough_snapshot_open_memory(bytes.at, bytes.n, &snapshot) == BOUGH_OK)
+        exercise(snapshot, data[1]);
     bough_snapshot_free(snapshot);
     free(bytes.at);
     return 0;

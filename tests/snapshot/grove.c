@@ -182,7 +182,7 @@ static void use_branch(bough_branch branch)
     }
 }
 
-bool exercise(bough_snapshot *snapshot)
+bool exercise(bough_snapshot *snapshot, size_t choice)
 {
     size_t n = summary_of(snapshot).n_branches;
     for (size_t i = 0; i < n; i++) read_branch(snapshot, i);
@@ -190,7 +190,7 @@ bool exercise(bough_snapshot *snapshot)
     CHECK(branches, "no memory");
     bool loaded = bough_tree_load(tree, snapshot, branches) == BOUGH_OK;
     if (loaded) {
-        for (size_t i = 0; i < n; i++) use_branch(branches[i]);
+        if (n > 0) use_branch(branches[choice % n]);
         struct bytes again = save_bytes(0);
         bough_snapshot_free(open_bytes(again));
         bough_free(again.at);

@@ -50,8 +50,9 @@ void reseal(struct bytes bytes);
 /* Where a section's contents start; its length is in the eight bytes before. */
 uint8_t *section_of(struct bytes bytes, const char *tag);
 
-/* Reads all of a snapshot that may hold anything. If it loads, decodes, rewinds and saves its
- * branches, whatever their statuses, and prunes them. Returns whether it loaded. */
-bool exercise(bough_snapshot *snapshot);
+/* Reads all of a snapshot that may hold anything. If it loads, decodes and rewinds the branch
+ * that `choice` picks, whatever the statuses, and saves and prunes all. Returns whether it loaded.
+ */
+bool exercise(bough_snapshot *snapshot, size_t choice);
 
 #endif

@@ -182,14 +182,14 @@ TEST(small_changes_are_refused_or_harmless)
         int first = (int)(section_of(saved, "NODE") - saved.at);
         int n_words = ((int)(section_of(saved, "CELL") - saved.at) - first) / 4;
         int n_loaded = 0, n_refused = 0;
-        while (n_loaded < 15 || n_refused < 15) {
+        while (n_loaded < 50 || n_refused < 50) {
             struct bytes changed = copy_bytes(saved, 0);
             for (int n = rng_int(&rng, 1, 3); n > 0; n--)
                 changed.at[first + 4 * rng_int(&rng, 0, n_words)] += rng_int(&rng, -4, 4);
             reseal(changed);
             bough_snapshot *snapshot = NULL;
             bool opened = bough_snapshot_open_memory(changed.at, changed.n, &snapshot) == BOUGH_OK;
-            ++*(opened && exercise(snapshot) ? &n_loaded : &n_refused);
+            ++*(opened && exercise(snapshot, rng_next(&rng)) ? &n_loaded : &n_refused);
             bough_snapshot_free(snapshot);
             free(changed.at);
         }
