@@ -144,12 +144,25 @@ static float weight(const char *name, struct rng *rng)
     return rng_float(rng, -0.15F, 0.15F);
 }
 
+/* Seeded by name, so that the order of the calls does not matter. */
+static struct rng rng_for(const char *name)
+{
+    struct rng rng = {0};
+    for (const char *c = name; *c; c++) rng.state = rng_next(&rng) + (uint8_t)*c;
+    return rng;
+}
+
+void tiny_embedding(bough_token token, float *row)
+{
+    static const char name[] = "token_embd.weight";
+    struct rng rng = rng_for(name);
+    for (int i = 0; i < (token + 1) * TINY_WIDTH; i++) row[i % TINY_WIDTH] = weight(name, &rng);
+}
+
 static void fill(struct ggml_tensor *tensor, void *user)
 {
     (void)user;
-    /* Seeded by name, so that the order of the calls does not matter. */
-    struct rng rng = {0};
-    for (const char *c = tensor->name; *c; c++) rng.state = rng_next(&rng) + (uint8_t)*c;
+    struct rng rng = rng_for(tensor->name);
 
     size_t n = (size_t)ggml_nelements(tensor);
     float *values = malloc(n * sizeof *values);

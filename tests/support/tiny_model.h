@@ -31,6 +31,9 @@ bough_model *tiny_model(enum tiny_kind kind);
  * TINY_BERT has WordPiece instead, with [CLS], [SEP] and a few words. */
 bough_model *tiny_model_with_text(enum tiny_kind kind);
 
+/* The TINY_WIDTH values of a token in every kind's table of embeddings. */
+void tiny_embedding(bough_token token, float *row);
+
 const char *tiny_kind_name(enum tiny_kind kind);
 
 #endif

@@ -18,7 +18,6 @@ static int n_polls; /* of should_abort in this pass, or -1 between passes */
 
 /* ---- The spy, put in place by the linker ------------------------------------------------- */
 
-int32_t __real_llama_decode(struct llama_context *context, struct llama_batch batch);
 int32_t __wrap_llama_decode(struct llama_context *context, struct llama_batch batch);
 float *__real_llama_get_logits_ith(struct llama_context *context, int32_t index);
 const float *__wrap_llama_get_logits_ith(struct llama_context *context, int32_t index);
@@ -140,6 +139,11 @@ bough_branch fork_of(bough_branch parent)
     bough_branch child;
     assert_ok(bough_branch_fork(tree, parent, 0, &child));
     return child;
+}
+
+void read_on(bough_branch branch, const bough_token *tokens, size_t n)
+{
+    assert_ok(bough_branch_prefill(tree, branch, tokens, n, 0));
 }
 
 void generate(bough_branch branch, size_t n, bough_token *tokens)

@@ -54,6 +54,8 @@ bough_sampling seeded(uint64_t seed);
 bough_branch prompt(size_t n);
 bough_branch fork_of(bough_branch parent);
 
+void read_on(bough_branch branch, const bough_token *tokens, size_t n);
+
 /* `n` steps of generation. `tokens` may be NULL. */
 void generate(bough_branch branch, size_t n, bough_token *tokens);
 
@@ -89,6 +91,11 @@ const char *finish(bough_branch branch);
 
 /* The spellings of the tokens that the grammar allows, in order of id and each followed by '|'. */
 const char *allowed_by(bough_branch branch);
+
+/* llama_decode() without the spy. */
+struct llama_context;
+struct llama_batch;
+int32_t __real_llama_decode(struct llama_context *context, struct llama_batch batch);
 
 /* Stock llama.cpp's logits after these tokens and rows, from an empty cache. Valid until the next
  * call. */

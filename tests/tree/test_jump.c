@@ -127,8 +127,8 @@ TEST(g6_forced_tokens_count_as_accepts_without_logits)
     sampling.presence_penalty = 50;
     bough_branch parent = prompt_under("root ::= \"xy:\" [p-z]{30}");
     assert_ok(bough_branch_set_sampling(tree, parent, &sampling));
-    bough_branch by_hand = fork_of(parent), late = fork_of(parent);
-    assert_ok(bough_branch_drop_logits(tree, by_hand));
+    bough_branch by_hand, late = fork_of(parent);
+    assert_ok(bough_branch_fork(tree, parent, BOUGH_FORK_NO_LOGITS, &by_hand));
     ACCEPT(by_hand, "x", "y", ":");
     assert_string_equal(jump(parent), "x|y|:|");
     assert_int_equal(metrics_of(parent).n_scored, 0);

@@ -1,5 +1,6 @@
 /* A seeded run of every operation on every kind of memory, with a small cache and few sequences.
  * After each move the tree is checked against its twins. */
+#include "engine/model.h"
 #include "tree/twins.h"
 
 #include <math.h>
@@ -25,7 +26,7 @@ static void add_branch(const struct twin *parent)
         twin->fork_head = parent->start + parent->n_decoded;
         twin->last_move = 0;
     } else {
-        *twin = (struct twin){.start = rng_int(&rng, 0, 1) * 100};
+        *twin = (struct twin){.start = rng_int(&rng, 0, 1) * 100, .forked_at = now};
         bough_sampling greedy = seeded(1);
         greedy.temperature = 0;
         bough_root_options root = {sizeof root, &greedy, .start_position = twin->start};
@@ -274,6 +275,47 @@ static void place(struct twin *twin)
     seen.placed++;
 }
 
+/* ---- Snapshots --------------------------------------------------------------------------- */
+
+/* Lists the twins below `parent` as a snapshot has them: depth first, oldest first. */
+static size_t list_below(bough_branch parent, struct twin **list, size_t n)
+{
+    for (int born = 0; born <= now; born++)
+        for (EACH_LIVE(twin))
+            if (twin->parent == parent && twin->forked_at == born) {
+                list[n] = twin;
+                n = list_below(twin->handle, list, n + 1);
+            }
+    return n;
+}
+
+/* The loaded branches take the old ones' place, in this tree or in a new one. */
+static void save_and_load(void)
+{
+    struct twin *list[N_TWINS];
+    size_t n = list_below(0, list, 0), n_bytes;
+    void *bytes;
+    bough_snapshot *snapshot;
+    assert_ok(bough_tree_save_memory(tree, NULL, &bytes, &n_bytes));
+    assert_ok(bough_snapshot_open_memory(bytes, n_bytes, &snapshot));
+    bool anew = rng_int(&rng, 0, 1);
+    if (anew) rig_open(model_retain(model), options);
+    bough_branch loaded[N_TWINS];
+    assert_ok(bough_tree_load(tree, snapshot, loaded));
+    bough_snapshot_free(snapshot);
+    bough_free(bytes);
+
+    for (size_t i = 0; i < n && !anew; i++)
+        if (!list[i]->parent) assert_ok(bough_branch_prune_subtree(tree, list[i]->handle));
+    for (size_t i = 0; i < n; i++) {
+        for (size_t below = i + 1; below < n; below++)
+            if (list[below]->parent == list[i]->handle) list[below]->parent = loaded[i];
+        list[i]->handle = loaded[i];
+        list[i]->poisoned = false;
+    }
+    seen.loaded++;
+}
+
 /* ---- The run ----------------------------------------------------------------------------- */
 
 static void move(void)
@@ -311,6 +353,8 @@ static void move(void)
         assert_ok(bough_branch_drop_logits(tree, twin->handle));
     else if (roll < 141)
         place(twin);
+    else if (roll < 144)
+        save_and_load();
     else
         step();
 }
@@ -355,7 +399,8 @@ TEST(every_branch_matches_a_fresh_run_and_pressure_is_exact)
     assert_true(seen.compared > 1000 && seen.full > 10 && seen.parked > 1000 && seen.waves > 100);
     assert_true(seen.aborted > 10 && seen.poisoned > 0 && seen.forwarded > 10);
     assert_true(seen.refused > 10 && seen.jumped > 10 && seen.swayed > 100);
-    assert_true(seen.rewound > 100 && seen.recomputed > 100 && seen.placed > 20);
+    assert_true(seen.rewound > 100 && seen.recomputed > 100 && seen.placed > 20 &&
+                seen.loaded > 20);
 }
 
 int main(void)
