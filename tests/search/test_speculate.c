@@ -92,6 +92,48 @@ TEST(a_model_that_drafts_for_itself_is_right)
     }
 }
 
+TEST(a_drafter_follows_a_rewind_and_waves)
+{
+    for (int uses_model = 0; uses_model < 2; uses_model++) {
+        OPEN(TINY_PLAIN, .n_cells = 512, .n_sequences = 2);
+        bough_drafter *drafter = drafter_of(uses_model ? tiny_model(TINY_PLAIN) : NULL, 0, 5);
+        bough_branch root = prompt_with(20, 0, 1);
+        assert_true(n_differing(drafter, root, 4, N_TOKENS) <= 1);
+
+        /* Once to fewer tokens than it has seen, and once to as many but others. */
+        const size_t n_others[] = {1, N_TOKENS};
+        for (size_t i = 0; i < COUNT_OF(n_others); i++) {
+            speculate(drafter, &root, 1, N_TOKENS);
+            assert_ok(bough_branch_rewind(tree, root, 10));
+            read_on(root, words(1), 10 + n_others[i]);
+        }
+        bough_draft_stats before = stats_of(drafter);
+        speculate(drafter, &root, 1, N_TOKENS);
+        bough_draft_stats after = stats_of(drafter);
+        assert_true(!uses_model ||
+                    after.n_right - before.n_right > 0.9 * (after.n_guessed - before.n_guessed));
+        assert_ok(bough_tree_flush(tree, &root, 1));
+        expect_fresh(root);
+        bough_drafter_free(drafter);
+    }
+}
+
+TEST(a_branch_with_rows_goes_on_under_either_draft)
+{
+    for (int uses_model = 0; uses_model < 2; uses_model++) {
+        OPEN(TINY_PLAIN, .n_cells = 512);
+        bough_drafter *drafter = drafter_of(uses_model ? tiny_model(TINY_PLAIN) : NULL, 0, 5);
+        bough_branch root = prompt_with(2, 0, 1);
+        const bough_segment stream[] = {{.rows = row_of(ROW(0)), .n = 3, .width = TINY_WIDTH},
+                                        {words(0), .n = 1}};
+        assert_ok(bough_branch_place(tree, root, stream, 2, 0, NULL, 0));
+        assert_ok(
+            bough_branch_accept(tree, root, words(0)[1])); /* which the rows followed before */
+        assert_int_equal(n_differing(drafter, root, 1, N_TOKENS), 0);
+        bough_drafter_free(drafter);
+    }
+}
+
 TEST(wrong_guesses_change_no_token)
 {
     for (int uses_model = 0; uses_model < 2; uses_model++) {
@@ -296,6 +338,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_that_drafts_for_itself_is_right),
+        cmocka_unit_test(a_drafter_follows_a_rewind_and_waves),
+        cmocka_unit_test(a_branch_with_rows_goes_on_under_either_draft),
         cmocka_unit_test(wrong_guesses_change_no_token),
         cmocka_unit_test(sampled_text_keeps_the_distribution),
         cmocka_unit_test(guesses_that_fail_die_down),
