@@ -5,6 +5,7 @@ target_sources(bough PRIVATE
   vocab.c
   vocab_plain.c
   vocab_text.c
+  vocab_wordpiece.c
   cells.c context.c context_memory.c
   cores.c
   fingerprint.c

@@ -142,6 +142,7 @@ static int compare_specials(const void *left, const void *right)
 static bough_status index_tokens(const bough_model *model, struct vocab *vocab)
 {
     size_t n_specials = 0, capacity = 0;
+    vocab->unknown = BOUGH_NO_TOKEN;
     for (size_t byte = 0; byte < 256; byte++) vocab->byte_tokens[byte] = BOUGH_NO_TOKEN;
     for (bough_token token = 0; token < model->tokens.n_tokens; token++) {
         size_t n_bytes;
@@ -149,6 +150,7 @@ static bough_status index_tokens(const bough_model *model, struct vocab *vocab)
         if (n_bytes == 0) continue;
         int attr = (int)llama_vocab_get_attr(vocab->llama, token);
         bool is_markup = vocab_is_markup(model, token);
+        if (n_bytes == 5 && memcmp(bytes, "[UNK]", 5) == 0) vocab->unknown = token;
         if (!is_markup) note_ordinary(vocab, token, bytes, n_bytes);
         if ((attr & ATTR_SPECIAL) && utf8_valid_prefix(bytes, n_bytes) == n_bytes) {
             TRY(RESERVE(vocab->specials, capacity, n_specials + 1));

@@ -20,6 +20,7 @@ struct special {
 struct vocab {
     const struct llama_vocab *llama;
     bool merges; /* BPE or SentencePiece, which spell a text exactly and have no unknown token */
+    bough_token unknown;                    /* "[UNK]", or BOUGH_NO_TOKEN */
     struct special *specials;               /* by first byte, and the longest first among those */
     size_t specials_from[257];              /* where those that start with each byte begin */
     bough_token byte_tokens[256];           /* BOUGH_NO_TOKEN for a byte that has none */

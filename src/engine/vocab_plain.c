@@ -6,6 +6,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "engine/vocab.h"
+#include "engine/vocab_wordpiece.h"
 
 #include <llama.h>
 #include <pthread.h>
@@ -73,6 +74,18 @@ static bough_status append_piece(const struct vocab *vocab, const char *text, si
     }
     list->count += (size_t)call.n_tokens;
     return BOUGH_OK;
+}
+
+static bough_status append_wordpieces(const bough_model *model, const char *text, size_t n_bytes,
+                                      struct token_list *list)
+{
+    char *plain;
+    size_t first = list->count, n_plain = n_bytes;
+    TRY(wordpiece_normalize(text, n_bytes, &plain, &n_plain));
+    bough_status status = append_piece(model->vocab, plain ? plain : text, n_plain, list);
+    bough_free(plain);
+    wordpiece_drop_long_words(model, list, first);
+    return status;
 }
 
 /* A character that has a token and merges with nothing that starts with `next`, or 0. */
@@ -182,6 +195,8 @@ bough_status plain_tokenize(const bough_model *model, const char *text, size_t n
         length = piece_length(vocab, text + at, n_bytes - at);
         if (is_sentencepiece && (continues || at > 0))
             TRY(append_continuation(vocab, text + at, length, list));
+        else if (llama_vocab_type(vocab->llama) == LLAMA_VOCAB_TYPE_WPM)
+            TRY(append_wordpieces(model, text + at, length, list));
         else
             TRY(append_piece(vocab, text + at, length, list));
         /* The other tokenisers rightly give their unknown token, which counts as markup. */

@@ -123,8 +123,9 @@ static void add_wordpiece(struct gguf_context *gguf)
     struct spellings list = {0};
     spellings_add(&list, LLAMA_TOKEN_TYPE_CONTROL, "[PAD] [UNK] [CLS] [SEP] [MASK]");
     spellings_add(&list, LLAMA_TOKEN_TYPE_NORMAL, "▁the ▁cat ▁[ ▁]");
-    for (char c = 'a'; c < 'z'; c++)
-        spellings_add(&list, LLAMA_TOKEN_TYPE_NORMAL, (char[]){'\xE2', '\x96', '\x81', c, '\0'});
+    for (int c = 'a'; c < 'z'; c++)
+        spellings_add(&list, LLAMA_TOKEN_TYPE_NORMAL,
+                      (char[]){'\xE2', '\x96', '\x81', (char)c, '\0'});
     gguf_set_val_str(gguf, "tokenizer.ggml.model", "bert");
     gguf_set_val_u32(gguf, "tokenizer.ggml.token_type_count", 2);
     gguf_set_val_u32(gguf, "tokenizer.ggml.unknown_token_id", 1);
