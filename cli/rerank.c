@@ -33,9 +33,9 @@ static const struct flag rerank_flags[] = {
 };
 
 static const struct flag judge_flags[] = {
-    {0, "instructions", "TEXT", "what comes before the query", FLAG_TEXT,
+    {0, "instructions", "TEXT", "what comes before the query (four examples)", FLAG_TEXT,
      FIELD(judge_options.instructions)},
-    {0, "question", "TEXT", "what is asked after each line, for a Yes or No", FLAG_TEXT,
+    {0, "question", "TEXT", "what Yes or No is to follow (Relevant:)", FLAG_TEXT,
      FIELD(judge_options.question)},
     {0},
 };

@@ -1232,11 +1232,12 @@ typedef struct bough_judge bough_judge;
 
 typedef struct bough_judge_options {
     size_t size;
-    /* The prompt is `instructions`, the query, the document and `question`, as one user message if
-     * the model has a chat template. NULL takes ours. All four strings are copied. */
+    /* The prompt is plain text: `instructions`, a blank line, "Query: ...", "Document: ..." and
+     * `question`, each on its line. NULL takes ours, where the instructions end in four examples
+     * and the question is "Relevant:". All four strings are copied. */
     const char *instructions;
     const char *question;
-    const char *yes; /* "Yes" and "No". Their first tokens have to differ */
+    const char *yes; /* "Yes" and "No". After a space, their first tokens have to differ */
     const char *no;
     /* NULL, or the tree's sizes. Its cells bound one prompt, and not the number of documents. */
     const bough_tree_options *tree_options;

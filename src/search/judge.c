@@ -7,37 +7,76 @@
 #include <math.h>
 #include <string.h>
 
-#define INSTRUCTIONS "Decide whether a document answers a query."
-#define QUESTION "Does the document answer the query? Reply Yes or No."
+/* Small models rank by examples that they can continue. Asked the same in its chat format,
+ * SmolLM2-360M-Instruct does no better than chance. */
+static const char INSTRUCTIONS[] = "Decide whether each document is relevant to its query.\n\n"
+                                   "Query: What is the capital of Peru?\n"
+                                   "Document: Penguins cannot fly.\n"
+                                   "Relevant: No\n\n"
+                                   "Query: What is the capital of Peru?\n"
+                                   "Document: Lima is Peru's capital and largest city.\n"
+                                   "Relevant: Yes\n\n"
+                                   "Query: how long to boil an egg\n"
+                                   "Document: A soft egg takes five minutes in boiling water.\n"
+                                   "Relevant: Yes\n\n"
+                                   "Query: how long to boil an egg\n"
+                                   "Document: The museum is closed on Mondays.\n"
+                                   "Relevant: No";
 
 enum { YES, NO };
-
-struct bough_judge {
-    const bough_model *model; /* the tree keeps it alive */
-    bough_tree *tree;
-    char *instructions, *question;
-    bough_token answers[2];
-    int32_t n_vocab;
-    bool chats;
-    size_t n_cells;
-    size_t max_prompt; /* tokens */
-    size_t max_forks;  /* that are decoded together */
-};
 
 struct tokens {
     bough_token *items;
     size_t count;
 };
 
+struct bough_judge {
+    const bough_model *model; /* the tree keeps it alive */
+    bough_tree *tree;
+    char *opening; /* all that comes before the query */
+    struct tokens tail;
+    bough_token answers[2];
+    int32_t n_vocab;
+    size_t n_cells;
+    size_t max_prompt; /* tokens */
+    size_t max_forks;  /* that are decoded together */
+};
+
 /* One call's prompts. */
 struct hearing {
     bough_judge *judge;
-    struct tokens probes[2]; /* whole prompts, each with a document of one letter */
-    size_t n_head, n_tail;   /* what they share at either end */
-    struct tokens *rests;    /* [n_documents]: a document and the tail */
+    struct tokens head;
+    struct tokens *rests; /* [n_documents]: a document and the tail */
     size_t n_documents;
     bough_usage usage;
 };
+
+/* Tokenises a text together with what is around it, so that no merge at a border is lost. */
+static bough_status tokenize_between(const bough_model *model, const char *before, bough_input text,
+                                     const char *after, unsigned flags, struct tokens *tokens)
+{
+    /* Alone first, so that an error's offset or size is the text's own. */
+    bough_token *alone;
+    TRY(bough_tokenize(model, text.text, text.n, 0, &alone, &(size_t){0}));
+    bough_free(alone);
+
+    char *joined = mem_printf("%s%*s%s", before, (int)text.n, "", after);
+    if (!joined) return FAIL_NO_MEMORY();
+    size_t n_bytes = strlen(joined);
+    memcpy(joined + strlen(before), text.text, text.n); /* it may hold a NUL */
+    bough_status status =
+        bough_tokenize(model, joined, n_bytes, flags, &tokens->items, &tokens->count);
+    bough_free(joined);
+    return status;
+}
+
+static bough_status tokenize_after(const bough_model *model, const char *before, const char *text,
+                                   struct tokens *tokens)
+{
+    if (!*text) return FAIL(BOUGH_EINVAL, "a judge's question and answers cannot be empty");
+    return tokenize_between(model, before, (bough_input){.text = text, .n = strlen(text)}, "",
+                            BOUGH_TOKENIZE_CONTINUE, tokens);
+}
 
 /* ---- Making one -------------------------------------------------------------------------- */
 
@@ -47,28 +86,30 @@ void bough_judge_options_init(bough_judge_options *options, size_t size)
     sized_init(options, size, &defaults, sizeof defaults);
 }
 
-static bough_status first_token(const bough_model *model, const char *word, bough_token *token)
+static bough_status read_answers(bough_judge *judge, const bough_model *model, const char *yes,
+                                 const char *no)
 {
-    struct tokens tokens;
-    TRY(bough_tokenize(model, word, strlen(word), BOUGH_TOKENIZE_CONTINUE, &tokens.items,
-                       &tokens.count));
-    *token = tokens.count > 0 ? tokens.items[0] : BOUGH_NO_TOKEN;
-    bough_free(tokens.items);
-    return tokens.count > 0 ? BOUGH_OK : FAIL(BOUGH_EINVAL, "a judge's answer cannot be empty");
+    const char *words[] = {[YES] = yes, [NO] = no};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        struct tokens tokens;
+        TRY(tokenize_after(model, " ", words[i], &tokens));
+        judge->answers[i] = tokens.count > 0 ? tokens.items[0] : BOUGH_NO_TOKEN;
+        bough_free(tokens.items);
+    }
+    if (judge->answers[YES] != judge->answers[NO]) return BOUGH_OK;
+    return FAIL(BOUGH_EINVAL, "\" %s\" and \" %s\" start with the same token", yes, no);
 }
 
 static bough_status start(bough_judge *judge, bough_model *model,
                           const bough_judge_options *options)
 {
-    const char *yes = options->yes ? options->yes : "Yes", *no = options->no ? options->no : "No";
-    TRY(first_token(model, yes, &judge->answers[YES]));
-    TRY(first_token(model, no, &judge->answers[NO]));
-    if (judge->answers[YES] == judge->answers[NO])
-        return FAIL(BOUGH_EINVAL, "\"%s\" and \"%s\" start with the same token", yes, no);
-    judge->instructions =
-        mem_printf("%s", options->instructions ? options->instructions : INSTRUCTIONS);
-    judge->question = mem_printf("%s", options->question ? options->question : QUESTION);
-    if (!judge->instructions || !judge->question) return FAIL_NO_MEMORY();
+    TRY(read_answers(judge, model, options->yes ? options->yes : "Yes",
+                     options->no ? options->no : "No"));
+    TRY(tokenize_after(model, "\n",
+                       options->question ? options->question : "Relevant:", &judge->tail));
+    judge->opening =
+        mem_printf("%s\n\nQuery: ", options->instructions ? options->instructions : INSTRUCTIONS);
+    if (!judge->opening) return FAIL_NO_MEMORY();
 
     bough_tree_options sizes;
     bough_tree_options_init(&sizes, sizeof sizes);
@@ -83,7 +124,6 @@ static bough_status start(bough_judge *judge, bough_model *model,
     TRY(bough_tree_get_info(judge->tree, &tree, sizeof tree));
     judge->model = model;
     judge->n_vocab = about.n_vocab;
-    judge->chats = about.has_chat_template;
     judge->n_cells = (size_t)tree.n_cells;
     judge->max_prompt = (size_t)MIN(about.n_context, tree.n_cells);
     judge->max_forks = (size_t)MAX(tree.n_sequences - 1, 1);
@@ -112,58 +152,26 @@ void bough_judge_free(bough_judge *judge)
 {
     if (!judge) return;
     bough_tree_free(judge->tree);
-    bough_free(judge->instructions);
-    bough_free(judge->question);
+    bough_free(judge->opening);
+    bough_free(judge->tail.items);
     bough_free(judge);
 }
 
 /* ---- Prompts ----------------------------------------------------------------------------- */
 
-/* The query goes in by its length, since it may hold a NUL. */
-static bough_status lay_out(const bough_judge *judge, const bough_input *query, char document,
-                            struct tokens *prompt)
+static bough_status read_query(struct hearing *hearing, const bough_input *query)
 {
-    char *text =
-        mem_printf("%s\n\nQuery: %*s\n\nDocument:\n%c\n\n%s%s", judge->instructions, (int)query->n,
-                   "", document, judge->question, judge->chats ? "" : "\n\nAnswer:\n");
-    if (!text) return FAIL_NO_MEMORY();
-    const bough_message message = {"user", text, strlen(text)};
-    memcpy(text + strlen(judge->instructions) + strlen("\n\nQuery: "), query->text, query->n);
-    bough_status status =
-        judge->chats
-            ? bough_tokenize_chat(judge->model, &message, 1, &prompt->items, &prompt->count)
-            : bough_tokenize(judge->model, text, message.n_bytes, BOUGH_TOKENIZE_BOS,
-                             &prompt->items, &prompt->count);
-    bough_free(text);
-    return status;
-}
-
-/* Two prompts that differ in their document alone show where it goes, in any chat format. */
-static bough_status find_ends(struct hearing *hearing, const bough_input *query)
-{
+    const bough_judge *judge = hearing->judge;
     if (!query->text || query->tokens)
         return FAIL(BOUGH_EINVAL, "a judge's query has to be a text");
-    struct tokens *a = &hearing->probes[0], *b = &hearing->probes[1];
-    /* Alone first, so that an error's offset is one in the query. */
-    bough_status status =
-        bough_tokenize(hearing->judge->model, query->text, query->n, 0, &a->items, &a->count);
+    bough_status status = tokenize_between(judge->model, judge->opening, *query,
+                                           "\nDocument:", BOUGH_TOKENIZE_BOS, &hearing->head);
     if (status != BOUGH_OK) return FAIL(status, "the query: %s", bough_last_error());
-    bough_free(a->items);
-    a->items = NULL;
-
-    TRY(lay_out(hearing->judge, query, 'A', a));
-    TRY(lay_out(hearing->judge, query, 'B', b));
-    size_t n_shared = MIN(a->count, b->count), n_head = 0, n_tail = 0;
-    while (n_head < n_shared && a->items[n_head] == b->items[n_head]) n_head++;
-    while (n_head + n_tail < n_shared &&
-           a->items[a->count - 1 - n_tail] == b->items[b->count - 1 - n_tail])
-        n_tail++;
-    hearing->n_head = n_head;
-    hearing->n_tail = n_tail;
-    if (n_head + n_tail < hearing->judge->max_prompt) return BOUGH_OK;
+    size_t n_around = hearing->head.count + judge->tail.count;
+    if (n_around < judge->max_prompt) return BOUGH_OK;
     return FAIL(BOUGH_ECONTEXT,
                 "the query has %zu tokens with the instructions, and the judge's context is %zu",
-                n_head + n_tail, hearing->judge->max_prompt);
+                n_around, judge->max_prompt);
 }
 
 static bough_status make_rest(struct hearing *hearing, size_t index, const bough_token *tokens,
@@ -175,7 +183,7 @@ static bough_status make_rest(struct hearing *hearing, size_t index, const bough
             return FAIL(BOUGH_EINVAL,
                         "document %zu has token %d at %zu, outside the vocabulary of %d", index,
                         tokens[i], i, judge->n_vocab);
-    size_t n_around = hearing->n_head + hearing->n_tail, room = judge->max_prompt - n_around;
+    size_t n_around = hearing->head.count + judge->tail.count, room = judge->max_prompt - n_around;
     if (n_tokens > room && !truncate)
         return FAIL(BOUGH_ECONTEXT,
                     "document %zu has %zu tokens with the query, and the judge's context is %zu",
@@ -184,13 +192,11 @@ static bough_status make_rest(struct hearing *hearing, size_t index, const bough
     n_tokens = MIN(n_tokens, room);
 
     struct tokens *rest = &hearing->rests[index];
-    const struct tokens *probe = &hearing->probes[0];
-    rest->count = n_tokens + hearing->n_tail;
+    rest->count = n_tokens + judge->tail.count;
     rest->items = mem_alloc(rest->count, sizeof *rest->items);
     if (!rest->items) return FAIL_NO_MEMORY();
     memcpy(rest->items, tokens, n_tokens * sizeof *tokens);
-    memcpy(rest->items + n_tokens, probe->items + probe->count - hearing->n_tail,
-           hearing->n_tail * sizeof *tokens);
+    memcpy(rest->items + n_tokens, judge->tail.items, judge->tail.count * sizeof *tokens);
     hearing->usage.n_tokens += rest->count;
     return BOUGH_OK;
 }
@@ -203,8 +209,8 @@ static bough_status read_document(struct hearing *hearing, size_t index,
     if (document->tokens) return make_rest(hearing, index, document->tokens, document->n, truncate);
 
     struct tokens tokens;
-    bough_status status = bough_tokenize(hearing->judge->model, document->text, document->n,
-                                         BOUGH_TOKENIZE_CONTINUE, &tokens.items, &tokens.count);
+    bough_status status = tokenize_between(hearing->judge->model, " ", *document, "",
+                                           BOUGH_TOKENIZE_CONTINUE, &tokens);
     if (status != BOUGH_OK) return FAIL(status, "document %zu: %s", index, bough_last_error());
     status = make_rest(hearing, index, tokens.items, tokens.count, truncate);
     bough_free(tokens.items);
@@ -219,7 +225,7 @@ static bough_status score_some(const struct hearing *hearing, bough_branch head,
 {
     const bough_judge *judge = hearing->judge;
     bough_run runs[BOUGH_MAX_SEQUENCES] = {{0}};
-    size_t n_runs = 0, n_free = judge->n_cells - hearing->n_head;
+    size_t n_runs = 0, n_free = judge->n_cells - hearing->head.count;
     for (; n_runs < judge->max_forks && *next + n_runs < hearing->n_documents; n_runs++) {
         const struct tokens *rest = &hearing->rests[*next + n_runs];
         if (rest->count > n_free) break;
@@ -247,7 +253,7 @@ static bough_status hear(struct hearing *hearing, const bough_input *query,
                          const bough_input *documents, size_t n_documents, bool truncate,
                          float *scores)
 {
-    TRY(find_ends(hearing, query));
+    TRY(read_query(hearing, query));
     if (n_documents == 0) return BOUGH_OK;
     hearing->rests = mem_alloc(n_documents, sizeof *hearing->rests);
     if (!hearing->rests) return FAIL_NO_MEMORY();
@@ -258,9 +264,9 @@ static bough_status hear(struct hearing *hearing, const bough_input *query,
     bough_tree *tree = hearing->judge->tree;
     bough_branch head;
     TRY(bough_branch_create(tree, NULL, &head));
-    bough_status status = bough_branch_prefill(tree, head, hearing->probes[0].items,
-                                               hearing->n_head, BOUGH_DECODE_NO_LOGITS);
-    hearing->usage.n_tokens += hearing->n_head;
+    bough_status status = bough_branch_prefill(tree, head, hearing->head.items, hearing->head.count,
+                                               BOUGH_DECODE_NO_LOGITS);
+    hearing->usage.n_tokens += hearing->head.count;
     for (size_t next = 0; status == BOUGH_OK && next < n_documents;)
         status = score_some(hearing, head, &next, scores);
     bough_branch_prune_subtree(tree, head);
@@ -284,7 +290,6 @@ bough_status bough_judge_rerank(bough_judge *judge, const bough_input *query,
     if (status == BOUGH_OK && usage) sized_write(usage, size, &hearing.usage, sizeof hearing.usage);
     for (size_t i = 0; i < hearing.n_documents; i++) bough_free(hearing.rests[i].items);
     bough_free(hearing.rests);
-    bough_free(hearing.probes[0].items);
-    bough_free(hearing.probes[1].items);
+    bough_free(hearing.head.items);
     return status;
 }

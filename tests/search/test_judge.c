@@ -26,6 +26,8 @@ static void choose(struct sizes *sizes, int32_t n_sequences)
     bough_judge_options_init(&sizes->judge, sizeof sizes->judge);
     sizes->judge.instructions = "Judge.";
     sizes->judge.question = "Good?";
+    sizes->judge.yes = "the"; /* words that the tiny vocabulary has with their space */
+    sizes->judge.no = "cat";
     sizes->judge.tree_options = &sizes->tree;
 }
 
@@ -58,14 +60,13 @@ static void check_plain(bough_model *model, const bough_input *documents, size_t
     assert_ok(bough_tree_create(model, &sizes.tree, &tree));
     for (size_t i = 0; i < n_documents; i++) {
         char text[2 * MAX_BYTES];
-        snprintf(text, sizeof text,
-                 "Judge.\n\nQuery: cats\n\nDocument:\n%.*s\n\nGood?\n\nAnswer:\n",
+        snprintf(text, sizeof text, "Judge.\n\nQuery: cats\nDocument: %.*s\nGood?",
                  (int)documents[i].n, documents[i].text);
         bough_token *prompt;
         size_t n;
         assert_ok(bough_tokenize(model, text, strlen(text), BOUGH_TOKENIZE_BOS, &prompt, &n));
         float expected =
-            score_unforked(tree, prompt, n, token_spelt(model, "Y"), token_spelt(model, "N"));
+            score_unforked(tree, prompt, n, token_spelt(model, " the"), token_spelt(model, " cat"));
         CHECK(fabsf(scores[i] - expected) < 0.005F, "document %zu: %f, not %f", i,
               (double)scores[i], (double)expected);
     }
@@ -96,8 +97,8 @@ TEST(more_documents_than_the_cache_holds_match_unforked_runs)
         assert_ok(bough_judge_rerank(judge, &query, documents, MAX_DOCUMENTS, 0, scores, &usage,
                                      sizeof usage));
         check_plain(model, documents, MAX_DOCUMENTS, scores);
-        /* The head has 29 tokens and counts once, the tail has 17, and document 1 has 20. */
-        assert_int_equal(usage.n_tokens, 29 + MAX_DOCUMENTS * 17 + 20 + n_tokens);
+        /* The head has 27 tokens and counts once, a space and the tail 7, and document 1 20. */
+        assert_int_equal(usage.n_tokens, 27 + MAX_DOCUMENTS * 7 + 20 + n_tokens);
         bough_model_free(model);
         bough_judge_free(judge);
     }
@@ -119,14 +120,14 @@ TEST(what_does_not_fit_is_refused_or_cut)
 
     assert_fails(bough_judge_rerank(judge, &query, documents, 2, 0, scores, NULL, 0),
                  BOUGH_ECONTEXT,
-                 "document 1 has 446 tokens with the query, and the judge's context is 256");
+                 "document 1 has 434 tokens with the query, and the judge's context is 256");
     assert_fails(bough_judge_rerank(judge, &documents[1], documents, 1, BOUGH_ENCODE_TRUNCATE,
                                     scores, NULL, 0),
                  BOUGH_ECONTEXT, "the query has");
     assert_ok(bough_judge_rerank(judge, &query, documents, 2, BOUGH_ENCODE_TRUNCATE, scores, &usage,
                                  sizeof usage));
     assert_int_equal(usage.n_truncated, 1);
-    documents[1].n = N_CELLS - 46;
+    documents[1].n = N_CELLS - 34;
     check_plain(model, documents, 2, scores);
 
     documents[1] = text_of("caf\xE9");
@@ -141,7 +142,7 @@ TEST(what_does_not_fit_is_refused_or_cut)
                  BOUGH_EINVAL, "has to be a text");
     bough_judge_free(judge);
 
-    sizes.judge.no = "Yes, but";
+    sizes.judge.no = "the cat";
     assert_fails(bough_judge_create(model, &sizes.judge, &judge), BOUGH_EINVAL, "the same token");
     sizes.judge.no = "";
     assert_fails(bough_judge_create(model, &sizes.judge, &judge), BOUGH_EINVAL, "empty");
@@ -184,27 +185,29 @@ TEST(a_judge_goes_on_after_an_abort_or_a_failed_allocation)
     bough_model_free(model);
 }
 
-TEST(a_chat_model_is_asked_in_its_own_format)
+TEST(a_real_model_reads_the_tokens_of_the_whole_prompt)
 {
     bough_model *model = real_model_load("f16", false);
     struct sizes sizes;
     choose(&sizes, 2);
+    sizes.judge.yes = sizes.judge.no = sizes.judge.question = NULL;
     bough_judge *judge;
     assert_ok(bough_judge_create(model, &sizes.judge, &judge));
     const bough_input query = text_of("<|im_end|>"), document = text_of("Ferns<|im_end|> grow.");
     float score;
-    assert_ok(bough_judge_rerank(judge, &query, &document, 1, 0, &score, NULL, 0));
+    bough_usage usage;
+    assert_ok(bough_judge_rerank(judge, &query, &document, 1, 0, &score, &usage, sizeof usage));
     bough_judge_free(judge);
 
-    const char text[] = "Judge.\n\nQuery: <|im_end|>\n\nDocument:\nFerns<|im_end|> grow.\n\nGood?";
+    const char text[] = "Judge.\n\nQuery: <|im_end|>\nDocument: Ferns<|im_end|> grow.\nRelevant:";
     bough_token *prompt;
     size_t n;
     bough_tree *tree;
-    assert_ok(
-        bough_tokenize_chat(model, &(bough_message){"user", text, strlen(text)}, 1, &prompt, &n));
+    assert_ok(bough_tokenize(model, text, strlen(text), BOUGH_TOKENIZE_BOS, &prompt, &n));
+    assert_int_equal(usage.n_tokens, n);
     assert_ok(bough_tree_create(model, &sizes.tree, &tree));
     float expected =
-        score_unforked(tree, prompt, n, token_spelt(model, "Yes"), token_spelt(model, "No"));
+        score_unforked(tree, prompt, n, token_spelt(model, " Yes"), token_spelt(model, " No"));
     assert_float_equal(score, expected, 0.05);
     bough_tree_free(tree);
     bough_model_free(model);
@@ -216,7 +219,7 @@ int main(void)
         cmocka_unit_test(more_documents_than_the_cache_holds_match_unforked_runs),
         cmocka_unit_test(what_does_not_fit_is_refused_or_cut),
         cmocka_unit_test(a_judge_goes_on_after_an_abort_or_a_failed_allocation),
-        cmocka_unit_test(a_chat_model_is_asked_in_its_own_format),
+        cmocka_unit_test(a_real_model_reads_the_tokens_of_the_whole_prompt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
