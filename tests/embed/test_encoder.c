@@ -292,7 +292,7 @@ static bough_status use(bough_model *model, bough_pooling pooling, bough_encoder
     options.n_context = options.n_microbatch = 16;
     if (!*encoder) TRY(bough_encoder_create(model, &options, encoder));
     bough_token *tokens;
-    TRY(bough_encoder_tokenize(*encoder, "cat", 3, &tokens, &(size_t){0}));
+    TRY(bough_encoder_tokenize(*encoder, "ca\xCC\x81t", 5, &tokens, &(size_t){0}));
     bough_free(tokens);
     if (pooling == BOUGH_POOL_RANK)
         return bough_encoder_rerank(*encoder, texts, texts, 2, 0, results, NULL, 0);
