@@ -112,15 +112,16 @@ def test_biased_steps_pay_for_a_rebuild_at_each_change_of_turn(quick_model):
     assert figures["steps"] == 8 and figures["bias_rebuilds"] >= 8
 
 
-def test_the_table_of_trees(quick_model):
+def test_the_table_of_trees(recurrent_model):
     script = ROOT / "bench" / "compare_trees.py"
     sizes = ["--branches", 70, "--nodes", 300, "--steps", 2, "--prefix", 64, "--rounds", 1]
-    command = [sys.executable, "-B", script, "--bough", BOUGH, "--model", quick_model, *sizes]
+    command = [sys.executable, "-B", script, "--bough", BOUGH, "--model", recurrent_model, *sizes]
     table = subprocess.check_output([*map(str, command), "--threads", "1"], text=True)
     rows = re.findall(r"^\| (.*?) \| ([\d.,]+) \w+ \| ([\d.,]+) \w+ \| ([\d.]+) \|", table, re.M)
     assert len(rows) == 5 and "64 and 70 branches" in rows[0][0] and "100 and 300" in rows[1][0]
     first, second, ratio = (float(cell.replace(",", "")) for cell in rows[1][1:])
     assert ratio == pytest.approx(second / first, rel=0.1)
     assert float(rows[3][3]) > 1
-    # A cell of this model is a key and a value of 192 halves. Up to 64 nodes are not parked.
-    assert 768 * 0.7 < int(re.search(r"beyond the ([\d,]+)", table)[1].replace(",", "")) < 768 * 1.3
+    # A state is 64 x (3 + 16) floats. Up to 64 of the nodes are not parked.
+    n_parked_bytes = int(re.search(r"beyond the ([\d,]+)", table)[1].replace(",", ""))
+    assert n_parked_bytes == pytest.approx(64 * 19 * 4, rel=0.3)

@@ -47,7 +47,7 @@ def test_many_branches_under_a_grammar(quick_model, by_model, mode):
     args = ["The", "-n", 4, "--regex", "([12]345){2,3}", "--temp", 1e6, "--seed", 1, mode]
     args += ["--top-k", 0, "--top-p", 1, "--min-p", 0]
     draft = quick_model if by_model else "lookup"
-    drafted = run(quick_model, *args, "--draft", draft, "--draft-cost", 0)
+    drafted = run(quick_model, *args, "--draft", draft, "--draft-cost", 0, "--sequences", 3)
     texts = [branch["text"] for branch in drafted["branches"]]
     assert texts == [branch["text"] for branch in run(quick_model, *args)["branches"]]
     assert all(re.fullmatch("([12]345){2,3}", text) for text in texts) and len(set(texts)) > 1

@@ -1,11 +1,12 @@
 """`run` with --save and --load."""
 
 import os
+import re
 import resource
 import subprocess
 
 import pytest
-from program import BOUGH, REAL_MODEL, bough, real_model, refusal, strict_json
+from program import BOUGH, bough, real_model, refusal, strict_json
 
 END, COMMA, STOP = 2, 28, 30
 WARM = ["--seed", 5, "--temp", 8, "--min-p", 0.001, "--ignore-eos"]
@@ -123,15 +124,23 @@ def test_a_raw_turn_is_appended_as_it_is_and_takes_a_new_grammar(model, three_le
         assert turn["text"] == "<|im_end|>a"
 
 
-def test_a_conversation_gives_the_reply_of_its_whole_text(path):
-    model, greedy = f"{REAL_MODEL}:f16", ["--temp", 0, "--max-tokens", 6]
+def test_a_conversation_gives_the_reply_of_its_whole_text(model, path):
+    greedy = ["--temp", 0, "--max-tokens", 6]
     run(model, "My cat is Fern.", "--regex", "Nice", "--bias", "0=-inf", *greedy, "--save", path)
     turn = run(model, "--load", path, "Name my cat.", *greedy)
     text = "<|im_start|>user\nMy cat is Fern.<|im_end|>\n<|im_start|>assistant\nNice<|im_end|>\n"
     text += "<|im_start|>user\nName my cat.<|im_end|>\n<|im_start|>assistant\n"
     whole = run(model, "--raw", text, *greedy)
     assert column(turn, "tokens") == column(whole, "tokens")
-    assert column(turn, "logprob") == pytest.approx(column(whole, "logprob"), abs=0.1)
+    assert column(turn, "logprob") == pytest.approx(column(whole, "logprob"), abs=0.02)
+
+
+def test_a_recurrent_model_takes_a_turn_without_a_replay(recurrent_model, path):
+    run(recurrent_model, "Hi", "-n", 3, "--regex", "ok", "--save", path)
+    args = ["run", "-m", recurrent_model, "-t", 1, "--load", path, "--sequences", 2]
+    result = bough(*args, "More", "--regex", "yes")
+    assert result.stdout.count("    yes\n") == 3
+    assert not re.search(r"[1-9]\d* tokens? decoded again", result.stderr)
 
 
 def test_a_leaf_at_the_end_of_the_context(make_model, path):
