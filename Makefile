@@ -9,7 +9,7 @@ DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEPS := scripts/with-deps
 SEEDED_TESTS := attention|matmul|rows|swap|sampler|masked|tree_random|tree_priors|tokenize|chat
 SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_random|random_schemas
-SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|snapshot_damage
+SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
 
 .PHONY: all demo test cases sanitize lint soak fuzz bench bench-grammar cuda-test cuda-bench clean
 

@@ -33,7 +33,7 @@ static inline double now_ms(void)
 }
 
 static inline void add(struct llama_batch *batch, llama_token token, int position, int sequence,
-                bool logits)
+                       bool logits)
 {
     int i = batch->n_tokens++;
     batch->token[i] = token;

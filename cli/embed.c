@@ -89,6 +89,9 @@ static int add_line(struct job *job, const char *text, size_t n_bytes)
     if (n_bytes > BOUGH_MAX_TEXT_BYTES)
         return fail("%s: line %zu is longer than the limit of %zu bytes", job->name, job->n_lines,
                     BOUGH_MAX_TEXT_BYTES);
+    bool is_whole_input = job->n_lines == 1 && feof(job->file);
+    if (is_whole_input && encoding_check_line_ends(job->name, text, n_bytes) != EXIT_OK)
+        return EXIT_BAD_INPUT;
     bough_token *tokens;
     size_t n_tokens;
     if (bough_encoder_tokenize(job->encoder, text, n_bytes, &tokens, &n_tokens) != BOUGH_OK)

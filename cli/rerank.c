@@ -58,6 +58,8 @@ static int read_documents(struct job *job, const char *path)
     if (!job->query_flag) return fail("-q QUERY is missing");
     int code = input_copy("the query", job->query_flag, &job->query);
     if (code == EXIT_OK) code = input_read(path, &job->file);
+    if (code == EXIT_OK)
+        code = encoding_check_line_ends(job->file.name, job->file.text, job->file.n_bytes);
     if (code != EXIT_OK) return code;
     job->n_documents = split_lines(&job->file, NULL);
     job->documents = calloc(job->n_documents + 1, sizeof *job->documents);

@@ -71,6 +71,12 @@ def test_line_ends_and_blank_lines_shift_nothing(tmp_path):
     assert rerank("stone walls", [clean], "--top", 2) == ranking[:2]
 
 
+def test_lines_that_end_in_cr_alone_are_refused():
+    for args in (["embed", "-m", EMBEDDER], ["rerank", "-m", RERANKER, "-q", "a"]):
+        assert "end in CR alone" in refusal(*args, stdin=b"moss\rwall\r")
+        assert len(results(*args, stdin=b"a stray\rone\nwall\n")) == 2
+
+
 def test_embed_answers_before_its_input_ends():
     command = [BOUGH, "embed", "-m", EMBEDDER.replace("f16", "q8_0")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
