@@ -4,6 +4,7 @@
 #include "snapshot/grove.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -209,7 +210,7 @@ TEST(bad_paths_are_named)
 {
     bough_snapshot *snapshot;
     assert_true(mkfifo("pipe", 0600) == 0 && mkdir("folder", 0700) == 0);
-    assert_ok(file_write("empty", "", 0));
+    assert_int_equal(close(creat("empty", 0600)), 0);
     assert_fails(bough_tree_save(tree, "pipe", NULL), BOUGH_EINVAL, "pipe is not a regular file");
     assert_fails(bough_tree_save(tree, "folder", NULL), BOUGH_EINVAL, "folder is not a regular");
     assert_fails(bough_tree_save(tree, "no/tree", NULL), BOUGH_EIO, "cannot write no/tree");
