@@ -6,7 +6,7 @@
 
 #define SENTENCE_MODULES "modules.json"
 #define SENTENCE_POOLING_FOLDER "1_Pooling"
-#define SENTENCE_POOLING SENTENCE_POOLING_FOLDER "/config.json"
+#define SENTENCE_POOLING "1_Pooling/config.json"
 #define SENTENCE_ENCODER "sentence_bert_config.json"
 #define SENTENCE_PROMPTS "config_sentence_transformers.json"
 
