@@ -89,7 +89,7 @@ bough_status decode_add(bough_tree *tree, struct job job)
     const struct state *state = &job.branch->state;
     if (!job.block) TRY(tree_check_context(tree, state->position, job.n_tokens));
     if (job.tokens) TRY(check_tokens(tree, &job));
-    if (job.logprobs) job.logprobs[0] = first_logprob(tree, &job);
+    if (job.tokens && job.logprobs) job.logprobs[0] = first_logprob(tree, &job);
 
     /* Logits are for the end of a branch, so a job that stops short of that gets none. */
     if (job.n_tokens < state->n_pending) job.wants_logits = false;

@@ -12,7 +12,7 @@ struct job {
     const bough_segment *block; /* or rows in their place, in a decode of no other job */
     size_t n_tokens;
     bool wants_logits;
-    float *logprobs; /* may be NULL */
+    float *logprobs; /* may be NULL, and is if `tokens` is */
     bool recomputes; /* it decodes the branch's last token again, for its dropped logits alone */
 
     /* Decoded after the tokens, each with logits, but not recorded: see decode_keep_guess(). All

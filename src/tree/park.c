@@ -43,6 +43,14 @@ bool parking_has_state(const bough_tree *tree, node_id node)
            sequence_with_state(tree, node) != NO_SEQUENCE;
 }
 
+void parking_note_failure(bough_tree *tree, node_id node)
+{
+    struct node *at = &tree->history.nodes[node];
+    if (tree->parking.keep_cells && node != NO_NODE && at->n_ends > 0 &&
+        !parking_has_state(tree, node))
+        at->lost = true;
+}
+
 /* ---- Copying out ------------------------------------------------------------------------- */
 
 /* Fills the records in parking.copies for the `n` resident nodes that end at `last`. */

@@ -38,6 +38,10 @@ bough_status park_state(bough_tree *tree, int32_t sequence, enum stored_kind kin
 bool parking_has_cell(const bough_tree *tree, node_id node);
 bool parking_has_state(const bough_tree *tree, node_id node);
 
+/* Under keep_cells, poisons the branches that end at `node` if a failure has cost them their state.
+ */
+void parking_note_failure(bough_tree *tree, node_id node);
+
 /* Copies out the records of the `n` nodes that end at `last`, all of which have their cells, one
  * after the other and oldest first; and the state after a node that has it. */
 bough_status parking_read_cells(bough_tree *tree, node_id last, size_t n, uint8_t *records);

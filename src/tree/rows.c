@@ -98,6 +98,7 @@ void rows_touch(struct rows *rows, struct row *row)
 
 static void drop_values(struct rows *rows, struct row *row)
 {
+    if (!row->logits) return;
     list_remove(&row->link);
     if (rows->n_spare_values < rows->max_spares)
         push_spare(&rows->spare_values, &rows->n_spare_values, row->logits);
@@ -121,7 +122,7 @@ void rows_release(struct rows *rows, struct row **row)
     struct row *released = *row;
     *row = NULL;
     if (!released || --released->n_refs > 0) return;
-    if (released->logits) drop_values(rows, released);
+    drop_values(rows, released);
     if (rows->n_spare_rows < rows->max_spares)
         push_spare(&rows->spare_rows, &rows->n_spare_rows, released);
     else

@@ -72,23 +72,20 @@ void sequence_cut(bough_tree *tree, int32_t sequence, node_id tip)
 
 void sequence_absorb(bough_tree *tree, int32_t sequence, node_id last)
 {
-    struct node *nodes = tree->history.nodes;
+    const struct node *nodes = tree->history.nodes;
     struct sequence *moved = &tree->sequences.items[sequence];
     if (nodes[last].n_holders > 0)
         context_trade_cells(tree->context, sequence_through(tree, last), sequence,
                             nodes[moved->tip].entry.end, nodes[last].entry.end);
     sequence_set_tip(tree, sequence, last);
     moved->has_state = tree->shape.recurrent;
-    nodes[last].lost = false;
 }
 
 static void lose_state(bough_tree *tree, struct sequence *sequence)
 {
     if (!sequence->has_state) return;
     sequence->has_state = false;
-    struct node *node = &tree->history.nodes[sequence->tip];
-    node->lost = tree->parking.keep_cells && !node->checkpoint &&
-                 sequence_with_state(tree, sequence->tip) == NO_SEQUENCE;
+    parking_note_failure(tree, sequence->tip);
 }
 
 void sequence_roll_back(bough_tree *tree, int32_t sequence)

@@ -92,6 +92,7 @@ struct undo undo_take(bough_tree *tree, const struct branch *branch)
 
 void undo_settle(bough_tree *tree, struct branch *branch, struct undo *undo, bough_status status)
 {
+    bool moved = branch->state.decoded != undo->state.decoded;
     if (status != BOUGH_OK) {
         const struct state failed = branch->state;
         branch->state = undo->state;
@@ -99,4 +100,5 @@ void undo_settle(bough_tree *tree, struct branch *branch, struct undo *undo, bou
         undo->state = failed;
     }
     state_release(tree, &undo->state);
+    if (status != BOUGH_OK && moved) parking_note_failure(tree, branch->state.decoded);
 }

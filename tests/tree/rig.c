@@ -355,7 +355,7 @@ uint64_t fingerprint(bough_branch branch)
     struct rng sum = {branch_print(branch)};
     bough_tree_info all = pressure();
     const uint64_t counts[] = {all.n_cells_used, all.n_sequences_used, all.n_resident};
-    hash(&sum, counts, sizeof counts);
+    for (size_t i = 0; i < COUNT_OF(counts); i++) sum.state = rng_next(&sum) + counts[i];
     return sum.state;
 }
 

@@ -18,16 +18,15 @@ struct place {
 struct twin {
     bough_branch handle; /* 0 if unused */
     bough_branch parent;
-    bool poisoned;
     int start, n_tokens, n_decoded, fork_head;
-    int last_move, forked_at; /* times, on the clock below */
-    struct place place;
+    int last_move, forked_at;               /* times, on the clock below */
+    struct place place, before[MAX_TOKENS]; /* now, and just before each token */
     float bias[TINY_VOCAB];
 
     bough_token tokens[MAX_TOKENS]; /* with ROW() for rows */
-    struct place before[MAX_TOKENS];
-    bool in_block[MAX_TOKENS]; /* a row that more of its block follow */
-    int cells[MAX_TOKENS];     /* a number that is never reused, for each decoded token */
+    int cells[MAX_TOKENS];          /* a number that is never reused, for each decoded token */
+    bool in_block[MAX_TOKENS];      /* a row that more of its block follow */
+    bool poisoned;
 };
 
 extern struct twin twins[N_TWINS];
