@@ -10,8 +10,10 @@ DEPS := scripts/with-deps
 SEEDED_TESTS := attention|matmul|rows|swap|sampler|masked|tree_random|tree_priors|tokenize|chat
 SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_random|random_schemas
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
+SEEDED_TESTS := $(SEEDED_TESTS)|image_file
 
-.PHONY: all demo test cases sanitize lint soak fuzz bench bench-grammar cuda-test cuda-bench clean
+.PHONY: all demo test cases compare-images sanitize lint soak fuzz bench bench-grammar \
+    cuda-test cuda-bench clean
 
 all:
 	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -27,6 +29,11 @@ test: all
 # Reads public data that is no part of the project, and skips its tests where that is absent.
 cases: all
 	@BOUGH_CASES='$(abspath $(BOUGH_CASES))' $(DEPS) tests/support/pytest -rs tests/cases
+
+# SmolVLM beside llama.cpp's own kernels and its llama-mtmd-cli, which take minutes.
+compare-images: all
+	build/tests/engine/test_real_rows
+	@$(DEPS) tests/support/pytest -rP tests/compare
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitize
