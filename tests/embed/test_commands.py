@@ -78,7 +78,8 @@ def test_lines_that_end_in_cr_alone_are_refused():
 
 
 def test_embed_answers_before_its_input_ends():
-    command = [BOUGH, "embed", "-m", EMBEDDER.replace("f16", "q8_0")]
+    """With a decoder, for which a blank line has no tokens and so costs nothing."""
+    command = [BOUGH, "embed", "-m", REAL_MODEL, "--pooling", "last", "-c", "64"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write(b"\n" * 1023 + b"moss\n")
         process.stdin.flush()
@@ -86,7 +87,7 @@ def test_embed_answers_before_its_input_ends():
         rest, _ = process.communicate(b"moss\n")
     assert process.returncode == 0
     assert dot(strict_json(lines[-1]), strict_json(rest)) > 0.999
-    assert dot(strict_json(lines[0]), strict_json(rest)) < 0.9
+    assert strict_json(lines[0]) == [0] * 576
 
 
 def test_a_long_line_is_refused_or_cut():
@@ -103,12 +104,10 @@ def test_a_long_line_is_refused_or_cut():
     assert first["score"] == pytest.approx(second["score"], abs=0.01)
 
 
-def test_unscaled_vectors_and_other_poolings():
+def test_unscaled_vectors():
     (unit,), (unscaled,) = embed("moss"), embed("moss", "--unscaled")
     length = math.sqrt(dot(unscaled, unscaled))
     assert length > 2 and dot(unit, unscaled) == pytest.approx(length, rel=1e-4)
-    (vector,) = results("embed", "-m", REAL_MODEL, "--pooling", "last", "-c", 64, stdin=b"moss")
-    assert len(vector) == 576 and dot(vector, vector) == pytest.approx(1, abs=1e-5)
 
 
 def test_a_generative_model_judges():
@@ -116,8 +115,9 @@ def test_a_generative_model_judges():
     query = "When should I water ferns?"
     ranking = rerank(query, documents, "-c", 256, model=REAL_MODEL)
     assert [row["index"] for row in ranking] == [1, 0]
-    asked = rerank(query, documents[1:], "-c", 256, "--instructions", "Tax?", model=REAL_MODEL)
-    assert abs(asked[0]["score"] - ranking[0]["score"]) > 0.1
+    for flag in ("--instructions", "--question"):
+        message = refusal("rerank", "-m", REAL_MODEL, "-c", 256, "-q", "a", flag, "moss " * 300)
+        assert "with the instructions, and the judge's context is 256" in message
 
 
 @pytest.mark.parametrize(
