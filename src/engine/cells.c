@@ -255,14 +255,19 @@ static uint8_t *put_section(uint8_t *at, const struct blob_format *format,
                             const struct section *section, const struct cell_copy *cells, size_t n,
                             size_t offset)
 {
+    const struct part *first = format->parts + section->first_part, *end = first + section->n_parts;
     at = put_word(put_word(at, 0), section->n_layers);
-    for (size_t i = 0; i < section->n_parts; i++) {
-        struct part part = format->parts[section->first_part + i];
-        at = put(put_word(at, (uint32_t)part.type), &(uint64_t){part.n_bytes}, sizeof(uint64_t));
-        for (size_t cell = 0; cell < n; cell++)
-            at = put(at, cells[cell].record + offset, part.n_bytes);
-        offset += part.n_bytes;
+    /* Cell by cell, since the records are far out of the CPU's cache and the blob is not. */
+    for (size_t cell = 0; cell < n; cell++) {
+        const uint8_t *from = cells[cell].record + offset;
+        uint8_t *to = at;
+        for (const struct part *part = first; part < end; from += part++->n_bytes) {
+            memcpy(to + PART_HEAD + cell * part->n_bytes, from, part->n_bytes);
+            to += PART_HEAD + n * part->n_bytes;
+        }
     }
+    for (const struct part *part = first; part < end; at += n * part++->n_bytes)
+        at = put(put_word(at, (uint32_t)part->type), &(uint64_t){part->n_bytes}, sizeof(uint64_t));
     return at;
 }
 
