@@ -125,6 +125,7 @@ TEST(decoders_embed_too_and_read_a_long_input_in_parts)
     for (enum tiny_kind kind = 0; kind < N_TINY_KINDS; kind++)
         check_against_stock(kind, kind % 2 ? BOUGH_POOL_LAST : BOUGH_POOL_MEAN, 0, NULL);
     check_against_stock(TINY_PLAIN, BOUGH_POOL_LAST, 2, NULL);
+    check_against_stock(TINY_MROPE, BOUGH_POOL_LAST, 0, NULL);
     check_against_stock(TINY_PLAIN, BOUGH_POOL_FIRST, 0, "off");
 }
 
