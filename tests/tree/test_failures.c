@@ -332,9 +332,9 @@ static uint64_t use_parking(void)
     for (int i = 0; i < 3; i++) ENDURE(kids[0], bough_tree_decode_each(tree, kids, words(i), N));
     ENDURE(kids[1], bough_branch_rewind(tree, kids[1], 7));
     ENDURE(kids[2], bough_branch_drop_logits(tree, kids[2]));
-    ENDURE(kids[3], bough_branch_prefill(tree, kids[3], words(3), 240, 0));
     ENDURE(kids[4], bough_branch_replay(tree, kids[4]));
     ENDURE(kids[0], bough_branch_merge_logits(tree, kids[0], kids + 1, 2, 1));
+    ENDURE(kids[3], bough_branch_prefill(tree, kids[3], words(3), 244, 0)); /* parks for cells */
     const bough_token expected[] = {words(1)[0], words(1)[1], words(1)[2], ROW(0),
                                     ROW(1),      words(2)[0], words(2)[1]};
     expect_logits(logits_of(kids[1]), fresh_logits(expected, COUNT_OF(expected), 0));
