@@ -101,7 +101,11 @@ TEST(t9_a_call_runs_in_as_few_waves_as_the_sequences_allow)
             }
         }
         assert_int_equal(spy.n_passes, 1 + N_STEPS * DIV_UP(N, N_SEQUENCES));
+        /* Those in the cache go first, so they are not parked and brought back within one call. */
+        bool was_resident[N];
+        for (size_t i = 0; i < N; i++) was_resident[i] = info_of(kids[i]).resident;
         assert_ok(bough_tree_flush(tree, kids, N));
+        for (size_t i = 0; i < N; i++) assert_false(was_resident[i] && info_of(kids[i]).resident);
         for (size_t i = 0; i < N && kind != TINY_EXPERTS; i += 7) expect_fresh(kids[i]);
         assert_int_equal(pressure().n_replayed, 0);
     }

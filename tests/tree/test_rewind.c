@@ -35,7 +35,9 @@ TEST(b22_a_window_can_go_back_past_its_width_again_and_again)
     const enum tiny_kind kinds[] = {TINY_SLIDING, TINY_HYBRID_SLIDING};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         OPEN(kinds[i], .n_cells = 256, .n_microbatch = W);
-        bough_branch root = prompt(0);
+        /* A gap in front makes llama.cpp look for cells from the start, where the oldest are. */
+        bough_branch in_front = prompt(1), root = prompt(FORK);
+        assert_ok(bough_branch_prune(tree, in_front));
         for (int round = 0; round < 10; round++) {
             while (info_of(root).n_tokens < LONG)
                 read_on(root, words(round) + info_of(root).n_tokens, 1);
