@@ -21,7 +21,6 @@ struct job {
 
     const char *name; /* of the input */
     FILE *file;
-    char *line; /* with room for a byte order mark, a CR and one byte too many */
     size_t n_lines;
 
     bough_encoder *encoder;
@@ -32,7 +31,6 @@ struct job {
     bough_usage total;
 };
 
-#define LINE_BYTES (BOUGH_MAX_TEXT_BYTES + 5)
 #define FIELD(name) .offset = offsetof(struct job, name)
 
 static const struct flag embed_flags[] = {
@@ -45,14 +43,16 @@ static const struct flag embed_flags[] = {
 /* Gives the next line without its end. False at the end of the input. */
 static bool read_line(struct job *job, const char **text, size_t *n_bytes)
 {
+    /* With room for a byte order mark, a CR and one byte too many. Unwritten pages cost nothing. */
+    static char line[BOUGH_MAX_TEXT_BYTES + 5];
     size_t n = 0, n_mark = 0;
     int c = EOF;
-    while (n < LINE_BYTES && (c = getc_unlocked(job->file)) != EOF && c != '\n')
-        job->line[n++] = (char)c;
-    if (job->n_lines == 0 && n >= 3 && memcmp(job->line, "\xEF\xBB\xBF", 3) == 0) n_mark = 3;
+    while (n < sizeof line && (c = getc_unlocked(job->file)) != EOF && c != '\n')
+        line[n++] = (char)c;
+    if (job->n_lines == 0 && n >= 3 && memcmp(line, "\xEF\xBB\xBF", 3) == 0) n_mark = 3;
     if (c == EOF && (n == n_mark || ferror(job->file))) return false;
-    if (c == '\n' && n > n_mark && job->line[n - 1] == '\r') n--;
-    *text = job->line + n_mark;
+    if (c == '\n' && n > n_mark && line[n - 1] == '\r') n--;
+    *text = line + n_mark;
     *n_bytes = n - n_mark;
     job->n_lines++;
     return true;
@@ -146,8 +146,7 @@ static int start_encoder(struct job *job, bough_model *model, const char *model_
     TRY_EXIT(bough_encoder_create(model, &job->encoding.options, &job->encoder));
     TRY_EXIT(bough_encoder_get_info(job->encoder, &job->info, sizeof job->info));
     job->vectors = calloc(CHUNK_LINES, (size_t)job->info.width * sizeof *job->vectors);
-    job->line = malloc(LINE_BYTES); /* pages that stay unwritten cost nothing */
-    return job->vectors && job->line ? EXIT_OK : fail("out of memory");
+    return job->vectors ? EXIT_OK : fail("out of memory");
 }
 
 static int embed(struct job *job, const struct model_choice *choice, const char *path)
@@ -161,7 +160,6 @@ static int embed(struct job *job, const struct model_choice *choice, const char 
     int code = model_open(choice, &model);
     if (code == EXIT_OK) code = start_encoder(job, model, choice->name);
     if (code == EXIT_OK) code = embed_lines(job);
-    free(job->line);
     free(job->vectors);
     bough_encoder_free(job->encoder);
     bough_model_free(model);
