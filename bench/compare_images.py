@@ -73,6 +73,7 @@ def compare_questions(args: argparse.Namespace) -> str:
         answers["apart"] = [result["branches"][0]["text"].strip() for result in results]
         return time.perf_counter() - start
 
+    together()  # so that neither side reads the files from disk
     rounds = alternate({"together": together, "apart": apart}, args.rounds)
     n_same = sum(a == b for a, b in zip(answers["together"], answers["apart"], strict=True))
     return (
