@@ -487,9 +487,6 @@ typedef struct bough_tree_options {
      * their rows, and every other logit is minus infinity. Any token can still be decoded. */
     const bough_token *vocab_map;
     size_t n_kept;
-    /* Leaves the cells to the caller: no branch is parked to free some, so a decode fails once they
-     * run short, and one that a failed decode has poisoned is not replayed unasked. */
-    bool keep_cells;
     /* Host memory for the cells and recurrent states of parked branches: 4 GiB. What has been idle
      * longest is dropped beyond it, and decoded again when it is needed. */
     size_t max_parked_bytes;
@@ -499,6 +496,9 @@ typedef struct bough_tree_options {
     /* A recurrent or hybrid model saves a branch's state at the end of a decode that leaves it this
      * many tokens past its last checkpoint, so that a rewind replays less: 128. */
     int32_t checkpoint_interval;
+    /* Leaves the cells to the caller: no branch is parked to free some, so a decode fails once they
+     * run short, and one that a failed decode has poisoned is not replayed unasked. */
+    bool keep_cells;
 } bough_tree_options;
 
 void bough_tree_options_init(bough_tree_options *options, size_t size);
