@@ -120,14 +120,8 @@ bough_status bough_snapshot_tokens(bough_snapshot *snapshot, size_t index, size_
     REQUIRE(n_tokens);
     const struct saved_branch *found;
     TRY(find(snapshot, index, &found));
-    size_t n_all = snapshot->history.nodes[found->record.tip].depth;
-    if (first > n_all)
-        return FAIL(BOUGH_EINVAL, "token index %zu is past the branch's %zu tokens", first, n_all);
-    TRY(RESERVE(snapshot->lent_tokens, snapshot->lent_capacity, n_all - first + 1));
-    history_read(&snapshot->history, found->record.tip, n_all - first, snapshot->lent_tokens);
-    *tokens = snapshot->lent_tokens;
-    *n_tokens = n_all - first;
-    return BOUGH_OK;
+    return history_lend(&snapshot->history, found->record.tip, first, &snapshot->lent_tokens,
+                        &snapshot->lent_capacity, tokens, n_tokens);
 }
 
 bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_text_cursor *cursor,

@@ -142,3 +142,17 @@ void history_path(const struct history *history, node_id tip, size_t n, node_id 
 {
     for (; n > 0; tip = history->nodes[tip].parent) path[--n] = tip;
 }
+
+bough_status history_lend(const struct history *history, node_id tip, size_t first,
+                          bough_token **buffer, size_t *capacity, const bough_token **tokens,
+                          size_t *n_tokens)
+{
+    size_t n_all = history->nodes[tip].depth;
+    if (first > n_all)
+        return FAIL(BOUGH_EINVAL, "token index %zu is past the branch's %zu tokens", first, n_all);
+    TRY(RESERVE(*buffer, *capacity, n_all - first + 1));
+    history_read(history, tip, n_all - first, *buffer);
+    *tokens = *buffer;
+    *n_tokens = n_all - first;
+    return BOUGH_OK;
+}

@@ -40,7 +40,7 @@ bough_status bough_branch_children(bough_tree *tree, bough_branch branch,
     REQUIRE(children);
     REQUIRE(n_children);
     struct lent *lent = &tree->lent;
-    /* One more, here and below, so that an empty array is not NULL. */
+    /* One more, so that an empty array is not NULL. */
     TRY(RESERVE(lent->children, lent->children_capacity, (size_t)found->n_children + 1));
     size_t n = 0;
     for (slot_id id = found->first_child; id != NO_SLOT; id = tree->slots.branches[id].younger)
@@ -57,15 +57,8 @@ bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t f
     FIND(tree, branch, &found);
     REQUIRE(tokens);
     REQUIRE(n_tokens);
-    if (first > found->state.n_tokens)
-        return FAIL(BOUGH_EINVAL, "token index %zu is past the branch's %u tokens", first,
-                    found->state.n_tokens);
-    size_t n = found->state.n_tokens - first;
-    TRY(RESERVE(tree->lent.tokens, tree->lent.tokens_capacity, n + 1));
-    history_read(&tree->history, found->state.tip, n, tree->lent.tokens);
-    *tokens = tree->lent.tokens;
-    *n_tokens = n;
-    return BOUGH_OK;
+    return history_lend(&tree->history, found->state.tip, first, &tree->lent.tokens,
+                        &tree->lent.tokens_capacity, tokens, n_tokens);
 }
 
 bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
