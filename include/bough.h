@@ -444,6 +444,47 @@ typedef struct bough_coverage {
 bough_status bough_corpus_get_coverage(const bough_corpus *corpus, const bough_token *map,
                                        size_t n_kept, bough_coverage *coverage, size_t size);
 
+/* ---- Boundary trackers ------------------------------------------------------------------- */
+
+/* A tracker reads the text that a branch accepts, and reports where its units end and whether a
+ * stop string has come. It never changes, so any threads and branches may share one. */
+typedef struct bough_tracker bough_tracker;
+
+typedef enum bough_unit {
+    BOUGH_UNIT_NONE,
+    BOUGH_UNIT_LINE,      /* ends with its line break; a blank line belongs to the next unit */
+    BOUGH_UNIT_SENTENCE,  /* is known to have ended only at the blank that follows it */
+    BOUGH_UNIT_PARAGRAPH, /* ends with a blank line */
+    BOUGH_UNIT_CUSTOM
+} bough_unit;
+
+/* Gets the bytes of one accepted token, which need not be whole characters. Returns how many of
+ * them lie before the last end of a unit among them, or -1 if there is none. `state` is the
+ * branch's own, is zeros at first, and is copied as plain bytes on a fork. The result has to depend
+ * on these arguments alone, since a rewind may read a text again. It must not call the tree. */
+typedef ptrdiff_t (*bough_unit_fn)(void *state, const char *bytes, size_t n_bytes, void *user);
+
+#define BOUGH_MAX_STOPS 256
+#define BOUGH_MAX_STOP_BYTES 1024
+#define BOUGH_MAX_TRACKER_STATE 256
+
+typedef struct bough_tracker_options {
+    size_t size;
+    const char *const *stops; /* UTF-8, none empty; copied. The first to be complete counts */
+    size_t n_stops;
+    bough_unit unit;
+    bough_unit_fn find_unit; /* this and the next two are for BOUGH_UNIT_CUSTOM */
+    size_t n_state_bytes;
+    void *user; /* has to last as long as any branch has the tracker */
+} bough_tracker_options;
+
+void bough_tracker_options_init(bough_tracker_options *options, size_t size);
+
+bough_status bough_tracker_create(const bough_tracker_options *options, bough_tracker **tracker);
+
+/* Gives up the caller's hold. Its branches go on. */
+void bough_tracker_free(bough_tracker *tracker);
+
 /* ---- Trees ------------------------------------------------------------------------------- */
 
 /* A tree owns one model context, with its cache, and all of the branches in it. */
@@ -531,6 +572,9 @@ typedef struct bough_tree_info {
 
 bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size);
 
+/* Lends the tree's model; NULL for NULL. */
+bough_model *bough_tree_model(const bough_tree *tree);
+
 /* ---- Branches ---------------------------------------------------------------------------- */
 
 /* A handle of slot and generation. 0 is never valid, and the handle of a branch that has ended
@@ -562,6 +606,7 @@ typedef struct bough_root_options {
     const bough_sampling *sampling; /* NULL: the defaults. Without a seed it gets a fresh one */
     int32_t start_position;         /* of its first token, over an empty cache; 0 */
     bough_grammar *grammar;         /* NULL, or as for bough_branch_set_grammar() */
+    bough_tracker *tracker;         /* NULL, or as for bough_branch_set_tracker() */
 } bough_root_options;
 
 void bough_root_options_init(bough_root_options *options, size_t size);
@@ -570,7 +615,11 @@ void bough_root_options_init(bough_root_options *options, size_t size);
 bough_status bough_branch_create(bough_tree *tree, const bough_root_options *options,
                                  bough_branch *root);
 
-enum { BOUGH_FORK_NO_LOGITS = 1 };
+enum {
+    BOUGH_FORK_NO_LOGITS = 1,
+    BOUGH_FORK_DETACHED = 2, /* the fork is a root, so the original can be pruned before it */
+    BOUGH_FORK_STEER = 4     /* it gets the steer callback too */
+};
 
 /* Starts a child that goes on from the end of `parent`. It shares the parent's cells, tokens and
  * logits, and inherits its settings, bias, places in the random stream and the grammar, penalty
@@ -653,8 +702,11 @@ typedef struct bough_text_cursor {
 } bough_text_cursor;
 
 enum {
-    BOUGH_TEXT_FINAL = 1,  /* no more will come: an unfinished character becomes U+FFFD */
-    BOUGH_TEXT_CONTROL = 2 /* spell out control tokens, which otherwise give no text */
+    BOUGH_TEXT_FINAL = 1,   /* no more will come: an unfinished character becomes U+FFFD */
+    BOUGH_TEXT_CONTROL = 2, /* spell out control tokens, which otherwise give no text */
+    /* End before a stop string of the branch's tracker and, unless FINAL, leave for the next call
+     * what may be the start of one. */
+    BOUGH_TEXT_STOP = 4
 };
 
 /* The text from `cursor` on, as whole characters and ending in a NUL; moves the cursor past it.
@@ -927,6 +979,30 @@ enum { BOUGH_JUMP_NO_DECODE = 1 };
  * how many it did. Handle 0 is skipped. The call is atomic, as a decode is. */
 bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branches, size_t n,
                                      unsigned flags, const size_t *max_tokens, size_t *n_tokens);
+
+/* ---- Trackers on branches ---------------------------------------------------------------- */
+
+/* Has `tracker` read what the branch accepts from now on, in place of any that it had. NULL removes
+ * it. Control and end tokens have no text. The tracker's place is inherited, rewound and saved as a
+ * grammar's is. It only reports, and the caller retires a branch that has stopped; but guesses and
+ * a jump forward take a branch no further than the token that completes a stop string. */
+bough_status bough_branch_set_tracker(bough_tree *tree, bough_branch branch,
+                                      bough_tracker *tracker);
+
+/* All zeros for a branch without a tracker. */
+typedef struct bough_boundary {
+    bool has_tracker;
+    bough_unit unit;
+    size_t n_units;               /* tokens with which a unit was seen to end, */
+    bool at_unit_end;             /* whether the last accepted token is one, */
+    bough_text_cursor unit_end;   /* and where the last unit ended, or else where reading began */
+    bool stopped;                 /* a stop string is complete; this stays, whatever follows */
+    size_t stop;                  /* its index, */
+    bough_text_cursor stop_start; /* and where it starts */
+} bough_boundary;
+
+bough_status bough_branch_get_boundary(const bough_tree *tree, bough_branch branch,
+                                       bough_boundary *boundary, size_t size);
 
 /* ---- Snapshots --------------------------------------------------------------------------- */
 
@@ -1349,6 +1425,218 @@ bough_status bough_branch_prior(bough_tree *tree, bough_branch branch, bough_tok
  * `n_logits` has to be the vocabulary's size. The branch needs no logits of its own. */
 bough_status bough_branch_apply_mask(bough_tree *tree, bough_branch branch, float *logits,
                                      size_t n_logits);
+
+/* A token that may come next. */
+typedef struct bough_choice {
+    bough_token token;
+    float logprob; /* under the raw logits */
+    /* `logprob` as bias, steer and penalties move it. What they and the grammar take away is not
+     * shared out among the rest; that would be `adjusted` less the `log_mass` below. */
+    float adjusted;
+} bough_choice;
+
+enum { BOUGH_TOP_RAW = 1 /* by the raw logits, with no regard to grammar, bias or settings */ };
+
+/* The likeliest `capacity` of the tokens that the branch could accept, by `adjusted`, best first;
+ * the filters and the temperature play no part. There may be fewer, or none. `log_mass` may be
+ * NULL; it gets the logarithm of the sum of exp(adjusted) over all such tokens. */
+bough_status bough_branch_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
+                                     bough_choice *choices, size_t capacity, size_t *n_choices,
+                                     double *log_mass);
+
+/* A place in a random stream. */
+typedef struct bough_draw {
+    uint64_t seed;
+    uint64_t n_accepts; /* since seeding */
+} bough_draw;
+
+/* choices[i] is what the branch would sample if its stream were at draws[i]. The filters run once
+ * for all of them, and nothing changes. `log_mass` is as above. */
+bough_status bough_branch_sample_many(bough_tree *tree, bough_branch branch,
+                                      const bough_draw *draws, size_t n, bough_choice *choices,
+                                      double *log_mass);
+
+/* ---- Answers ----------------------------------------------------------------------------- */
+
+/* A regular expression, in PCRE2's syntax, that finds the answer in a reply. Any threads may share
+ * one. */
+typedef struct bough_answer_pattern bough_answer_pattern;
+
+/* A bad one is BOUGH_EINVAL, with the cause and its offset. */
+bough_status bough_answer_pattern_compile(const char *regex, bough_answer_pattern **pattern);
+void bough_answer_pattern_free(bough_answer_pattern *pattern);
+
+/* The answer is the last match that is not empty, or the first group that took part in it, without
+ * the blanks around it. With a NULL pattern it is all of the text, likewise. `*answer` points into
+ * `text`, and is NULL if there is none. A pattern that backtracks without end is BOUGH_ELIMIT. */
+bough_status bough_answer_find(const bough_answer_pattern *pattern, const char *text,
+                               size_t n_bytes, const char **answer, size_t *n_answer_bytes);
+
+/* ---- Search ------------------------------------------------------------------------------ */
+
+/* A search looks for good replies from the end of a branch, with that branch's settings, seed,
+ * grammar, bias, steer and tracker. A reply ends with an end token, with its grammar, or at a stop
+ * string. The search works on detached forks, so the branch does not change and may be pruned, and
+ * it decodes once what several replies share. docs/search.md explains the methods. */
+typedef struct bough_search bough_search;
+
+typedef enum bough_search_method {
+    BOUGH_SEARCH_BEST, /* best-of-N */
+    BOUGH_SEARCH_VOTE,
+    BOUGH_SEARCH_BEAM,
+    BOUGH_SEARCH_MCTS,
+    BOUGH_SEARCH_SMC
+} bough_search_method;
+
+typedef enum bough_finish {
+    BOUGH_FINISH_NONE, /* the reply could go on */
+    BOUGH_FINISH_STOP,
+    BOUGH_FINISH_LENGTH
+} bough_finish;
+
+/* A reply, or its beginning. Only the library makes these, so the struct can grow. */
+typedef struct bough_candidate {
+    const bough_token *tokens; /* without the end token */
+    size_t n_tokens;
+    const char *text; /* ends in a NUL, and before a stop string */
+    size_t n_bytes;
+    const char *answer; /* within `text`, or NULL; see bough_answer_find() */
+    size_t n_answer_bytes;
+    double logprob; /* of `tokens`, under the raw logits */
+    bough_finish finish;
+    bool complete; /* its grammar, if any, lets it end here */
+
+    /* A scorer gets true and NaN here, and may change both. Higher is better. A score that stays
+     * NaN becomes the likelihood: the sum of `adjusted` over the tokens, the end token too, divided
+     * by their number to the power of length_penalty. */
+    bool passed;
+    double score;
+
+    /* In results. */
+    size_t n_samples; /* how many of the samples or particles are this one */
+    double weight;    /* vote: that of its answer; SMC: its share of the particles' weight */
+} bough_candidate;
+
+/* Scores the candidates that one step has finished, and each of them only once. Any status but
+ * BOUGH_OK ends the search with that status. It may use any tree, but not this search. */
+typedef bough_status (*bough_scorer_fn)(bough_candidate *const *candidates, size_t n, void *user);
+
+typedef enum bough_search_end {
+    BOUGH_SEARCH_RUNNING,
+    BOUGH_SEARCH_FINISHED,  /* it has nothing more to try */
+    BOUGH_SEARCH_DECIDED,   /* by stop_early */
+    BOUGH_SEARCH_PASSED,    /* by stop_on_pass */
+    BOUGH_SEARCH_TOKENS,    /* its budget of tokens is spent, */
+    BOUGH_SEARCH_SECONDS,   /* or of time */
+    BOUGH_SEARCH_CANCELLED, /* by the progress callback, or bough_search_stop() */
+    BOUGH_SEARCH_FAILED
+} bough_search_end;
+
+typedef struct bough_search_info {
+    bough_search_end end;
+    size_t n_candidates;
+    size_t n_running; /* different replies that are still growing */
+    size_t n_pruned;  /* replies that were given up unfinished */
+    size_t n_steps;
+    size_t n_tokens; /* generated; one that several replies share counts once */
+    size_t budget_tokens;
+    size_t n_resamplings;  /* of SMC, */
+    double log_evidence;   /* and its estimate of the logarithm of the target's total mass */
+    double seconds;        /* since it was made, until it ended; of them, */
+    double model_seconds;  /* in its own decodes, */
+    double scorer_seconds; /* and in the scorer */
+} bough_search_info;
+
+/* Called after each step. It may read the search. Return false to end it. */
+typedef bool (*bough_search_progress_fn)(bough_search *search, void *user);
+
+#define BOUGH_MAX_SEARCH_WIDTH 65536
+#define BOUGH_MAX_SEARCH_CHILDREN 256
+#define BOUGH_MAX_SEARCH_TOKENS (1 << 28)
+
+typedef struct bough_search_options {
+    size_t size;
+    bough_search_method method; /* BOUGH_SEARCH_BEST */
+    int32_t width;              /* samples, beams, particles, or leaves in a pass: 8 */
+    int32_t max_tokens;         /* of one reply: 256, or less if the context or the cache is */
+    float length_penalty;       /* 1 ranks by the mean log-probability, and 0 by the sum: 1 */
+
+    /* They are checked between steps. 0 tokens, the default, is width * max_tokens. */
+    size_t budget_tokens;
+    double budget_seconds; /* 600; INFINITY is none */
+
+    bough_scorer_fn scorer; /* NULL: the likelihood alone, and every reply passes */
+    void *scorer_user;
+    /* The scorer also gets unfinished replies, at the end of each unit, or of each token if the
+     * tracker has no units. One that does not pass is given up. */
+    bool scores_unfinished;
+    bool stop_on_pass; /* end once a finished reply has passed the scorer */
+
+    const bough_answer_pattern *answer; /* may be NULL; has to last until the search has ended */
+    bough_search_progress_fn progress;  /* may be NULL */
+    void *progress_user;
+
+    /* Best-of-N and voting. */
+    bool stop_early; /* end once the winner, or the winning answer, cannot change */
+    bool confidence; /* a vote counts as much as the geometric mean of its tokens' probabilities */
+    /* Give up a sample that has prune_after tokens (8) and whose mean log-probability, or score if
+     * the scorer gave one, is this far below the best. 0, the default, is never. */
+    float prune_margin;
+    int32_t prune_after;
+
+    /* Beam search: taken from a candidate's log-probability, while the beams are chosen, for each
+     * one chosen before it that has the same parent or the same last token: 0. */
+    float diversity;
+
+    /* Beam search over units, and MCTS: how many ways on are tried from one place: 8. */
+    int32_t max_children;
+    float exploration; /* MCTS: the weight of the priors in PUCT: 1.5 */
+    bool no_rollouts;  /* MCTS: a new leaf is worth its own score, with scores_unfinished or not */
+
+    /* SMC resamples when the effective number of particles is below this share of them: 0.5. */
+    float resample_below;
+} bough_search_options;
+
+void bough_search_options_init(bough_search_options *options, size_t size);
+
+/* Decodes nothing. The branch needs logits or pending tokens. `options` may be NULL. Beam search,
+ * MCTS and SMC go by the units of the branch's tracker if it has any, and else by tokens. */
+bough_status bough_search_create(bough_tree *tree, bough_branch branch,
+                                 const bough_search_options *options, bough_search **search);
+
+/* Ends it if it is running, so free it before its tree unless it has ended. */
+void bough_search_free(bough_search *search);
+
+/* One forward pass, for at most as many replies as the tree has sequences, and what follows from
+ * it. Once the search has ended, for any reason, a failure included, it has no branch left and its
+ * candidates are the best that it had; further steps do nothing. */
+bough_status bough_search_step(bough_search *search);
+
+/* Steps until it has ended. Running out of a budget and being cancelled are no failures. */
+bough_status bough_search_run(bough_search *search);
+
+/* Ends it now. */
+void bough_search_stop(bough_search *search);
+
+/* Lends, until the next step, the branches that it will decode. Flush them together with others,
+ * such as those of another search, and the step needs no pass of its own. */
+bough_status bough_search_branches(bough_search *search, const bough_branch **branches, size_t *n);
+
+bough_status bough_search_get_info(const bough_search *search, bough_search_info *info,
+                                   size_t size);
+
+/* Lends the candidates, each different, until the next step. They are best first: one that passed,
+ * then a finished one, then a complete one, then by weight, and then by score. Those that were
+ * still growing when the search ended early are among them, and have not passed a scorer. */
+bough_status bough_search_candidates(bough_search *search,
+                                     const bough_candidate *const **candidates, size_t *n);
+
+typedef enum bough_tree_format { BOUGH_TREE_JSON, BOUGH_TREE_DOT } bough_tree_format;
+
+/* All that it has explored so far, as in docs/search.md. The text ends in a NUL, and the caller
+ * frees it with bough_free(). */
+bough_status bough_search_write_tree(bough_search *search, bough_tree_format format, char **text,
+                                     size_t *n_bytes);
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,5 @@
 /* A step of speculative decoding: which branches guess, and how far. */
-#include "search/drafter.h"
+#include "draft/drafter.h"
 
 #include "base/sized.h"
 #include "base/util.h"

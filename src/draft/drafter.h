@@ -1,6 +1,6 @@
 /* Guesses for speculative decoding, from the text so far or from a smaller model. */
-#ifndef BOUGH_SEARCH_DRAFTER_H
-#define BOUGH_SEARCH_DRAFTER_H
+#ifndef BOUGH_DRAFT_DRAFTER_H
+#define BOUGH_DRAFT_DRAFTER_H
 
 #include "tree/tree.h"
 

@@ -3,7 +3,7 @@
  * token even at a high temperature. A mirror is brought up to date only when it is to guess. */
 #include "base/sized.h"
 #include "base/util.h"
-#include "search/drafter.h"
+#include "draft/drafter.h"
 
 #include <string.h>
 

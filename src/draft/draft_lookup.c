@@ -3,7 +3,7 @@
  * Whether a lookup would have been right is seen for each new token, guessed or not. So a branch
  * knows its odds without ever spending a row on finding them out. */
 #include "base/util.h"
-#include "search/drafter.h"
+#include "draft/drafter.h"
 
 #include <string.h>
 #include <xxhash.h>
