@@ -35,6 +35,7 @@ if(BOUGH_CUDA)
   add_subdirectory(src/kernels/cuda)
 endif()
 
+add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(examples)
 
