@@ -193,12 +193,12 @@ bough_status bough_tokenize(const bough_model *model, const char *text, size_t n
                             unsigned flags, bough_token **tokens, size_t *n_tokens);
 
 typedef struct bough_message {
-    const char *role; /* "system", "user" or "assistant" */
+    const char *role; /* "system", "user", "assistant", or another that the template knows */
     const char *content;
     size_t n_bytes; /* of `content` */
 } bough_message;
 
-/* Lays out a conversation in the model's chat format, up to where the assistant's reply starts.
+/* Lays out a conversation with the model's chat template, up to where the assistant's reply starts.
  * Control tokens come from the template alone: a message's content always stays text.
  * The caller frees `*tokens` with bough_free(). */
 bough_status bough_tokenize_chat(const bough_model *model, const bough_message *messages,
@@ -1194,30 +1194,87 @@ typedef struct bough_image_info {
 
 bough_status bough_image_get_info(const bough_image *image, bough_image_info *info, size_t size);
 
-/* ---- Conversations with pictures, and further turns -------------------------------------- */
+/* ---- Conversations ----------------------------------------------------------------------- */
 
-/* A stream that goes before the text of a message, such as a bough_image_info's. */
+/* A compiled Jinja chat template. It never changes, so any threads may share one. */
+typedef struct bough_template bough_template;
+
+#define BOUGH_MAX_TEMPLATE_BYTES ((size_t)1 << 20)
+
+/* Compiles `text`, or if that is NULL the model's own template, along with its "tool_use" variant
+ * if it has one; a model without any is BOUGH_EUNSUPPORTED. A leading byte order mark is dropped,
+ * and CRLF counts as LF. Broken syntax is BOUGH_EFORMAT, with the line. The template keeps the
+ * model alive. `model` may be NULL, for a template that is only rendered as text. */
+bough_status bough_template_create(bough_model *model, const char *text, size_t n_bytes,
+                                   bough_template **chat_template);
+void bough_template_free(bough_template *chat_template);
+
+typedef struct bough_template_info {
+    bough_model *model; /* or NULL. This and the next are lent */
+    const char *source; /* of the variant that is used with tools */
+    /* It shows the model the tools, past calls and their results. Otherwise a conversation with
+     * any of these is first rewritten as plain messages, in which a call is a JSON object. */
+    bool takes_tools;
+} bough_template_info;
+
+bough_status bough_template_get_info(const bough_template *chat_template, bough_template_info *info,
+                                     size_t size);
+
+/* A stream that stands for an image in a conversation, such as a bough_image_info's. */
 typedef struct bough_attachment {
-    size_t message; /* its index */
+    size_t message; /* for bough_chat_lay_out() alone: the index of the message that it starts */
     const bough_segment *segments;
     size_t n_segments;
 } bough_attachment;
 
+typedef enum bough_chat_end {
+    BOUGH_CHAT_REPLY,  /* where the assistant's reply starts: transformers' add_generation_prompt */
+    BOUGH_CHAT_CLOSED, /* after the last message */
+    BOUGH_CHAT_OPEN    /* at the end of the last message's text: its continue_final_message */
+} bough_chat_end;
+
 typedef struct bough_chat_options {
     size_t size;
-    const bough_attachment *attachments; /* in the order of their messages */
+    const char *tools;     /* NULL, or a JSON array of {"type": "function", "function": {...}} */
+    const char *variables; /* NULL, or a JSON object such as {"enable_thinking": false} */
+    const bough_attachment *attachments; /* one for each image, in order */
     size_t n_attachments;
+    bough_chat_end end;
     /* The messages follow a reply that a branch holds already, and the first is the user's. The
      * stream then starts with all that closes that reply, so rewind past its end token, if any. */
     bool continues;
+    bool plain_tools; /* rewrite as for a template without `takes_tools`, even if it has it */
 } bough_chat_options;
 
 void bough_chat_options_init(bough_chat_options *options, size_t size);
 
-/* bough_tokenize_chat() as a stream for bough_branch_place(): a run of tokens, and then for each
- * attachment its segments and another run. A run may be empty. So questions about one picture
- * differ in their last segment alone. `options` may be NULL. One bough_free() frees `*segments` and
- * the runs; what the attachments point to is not copied. */
+/* `messages` is a JSON array, as OpenAI's clients send it. Each has a "role", and a "content" that
+ * is a string, null, or an array of parts of the "type" "text" or "image_url" (or "image"). Only an
+ * image's place is read, so its data may be left out. Other fields, such as "tool_calls",
+ * "tool_call_id" and "reasoning_content", reach the template. Contents and the "arguments" of
+ * calls are turned into the form that the template reads.
+ *
+ * Bad JSON or a wrong type is BOUGH_EINVAL, and the message starts with the field, as in
+ * "messages[2].content[0].type". A conversation that the template refuses or fails on is
+ * BOUGH_EINVAL too, with the line. A template that takes far more time or memory than the size of
+ * its input warrants is stopped with BOUGH_ELIMIT. `options` may be NULL.
+ *
+ * This gives the text, for bough_free(). It ends in a NUL, which `n_bytes` does not count. An image
+ * is U+FFFC in it, and the attachments are not read. Tokenising it would let users' text become
+ * control tokens, so a prompt comes from the next function. */
+bough_status bough_template_render(const bough_template *chat_template, const char *messages,
+                                   const bough_chat_options *options, char **text, size_t *n_bytes);
+
+/* The same as a stream for bough_branch_place(): a run of tokens, and then for each attachment its
+ * segments and another run. A run may be empty. So questions about one picture differ in their last
+ * segment alone. Control tokens come from the template alone: whatever it does with the messages,
+ * tools and variables, their text stays text. One bough_free() frees `*segments` and the runs; what
+ * the attachments point to is not copied. */
+bough_status bough_template_lay_out(const bough_template *chat_template, const char *messages,
+                                    const bough_chat_options *options, bough_segment **segments,
+                                    size_t *n_segments);
+
+/* The same with the model's own template, for plain messages. */
 bough_status bough_chat_lay_out(const bough_model *model, const bough_message *messages,
                                 size_t n_messages, const bough_chat_options *options,
                                 bough_segment **segments, size_t *n_segments);
