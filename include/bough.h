@@ -1279,6 +1279,120 @@ bough_status bough_chat_lay_out(const bough_model *model, const bough_message *m
                                 size_t n_messages, const bough_chat_options *options,
                                 bough_segment **segments, size_t *n_segments);
 
+/* ---- Replies ----------------------------------------------------------------------------- */
+
+/* A reply has up to three parts, in this order: reasoning, content, and calls of tools. How a model
+ * marks them is learnt from its template; docs/tools.md has the forms. */
+
+/* What replies may be like: a grammar for the branch, and what its parser needs to know. It never
+ * changes, so any threads and requests may share one, and with it the grammar's masks. */
+typedef struct bough_reply_form bough_reply_form;
+
+typedef enum bough_tool_choice {
+    BOUGH_TOOLS_AUTO,
+    BOUGH_TOOLS_NONE,
+    BOUGH_TOOLS_REQUIRED, /* the reply has calls and no content */
+    BOUGH_TOOLS_NAMED     /* it is one call of `tool_name` */
+} bough_tool_choice;
+
+typedef enum bough_reasoning {
+    BOUGH_REASONING_OPTIONAL, /* the model may open a block of it, if its template has such */
+    BOUGH_REASONING_OPEN,     /* the prompt has opened the block */
+    BOUGH_REASONING_CLOSED    /* the prompt has closed it, as templates do with thinking off */
+} bough_reasoning;
+
+#define BOUGH_MAX_TOOLS 512
+#define BOUGH_MAX_TOOL_NAME_BYTES 128
+
+typedef struct bough_reply_options {
+    size_t size;
+    /* NULL, or the JSON array that the layout got, as OpenAI has it:
+     * [{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}] */
+    const char *tools;
+    bough_tool_choice tool_choice;
+    const char *tool_name;
+    int32_t max_calls; /* in one reply: 16. OpenAI's "parallel_tool_calls": false is 1 */
+
+    bough_reasoning reasoning; /* from bough_prompt_reasoning() */
+
+    /* NULL, or a grammar for the content. With tools, a reply has either such content or calls. */
+    bough_grammar_kind format_kind;
+    const char *format;
+    size_t n_format_bytes;
+
+    const bough_grammar_options *grammar_options; /* may be NULL; has no triggers */
+} bough_reply_options;
+
+void bough_reply_options_init(bough_reply_options *options, size_t size);
+
+/* How the end of a prompt, which is its last run of tokens, leaves the reply's reasoning. */
+bough_reasoning bough_prompt_reasoning(const bough_template *chat_template,
+                                       const bough_token *tokens, size_t n_tokens);
+
+/* `options` may be NULL. If they are at fault, the message starts with "tools: ", "tool_choice: "
+ * or "format: ". A schema that cannot be enforced is refused as by bough_grammar_compile(), with
+ * its tool's name. The form keeps the template's model alive, and needs the template no longer.
+ * Without a model it has no tokens, and its grammar matches bytes only. */
+bough_status bough_reply_form_create(const bough_template *chat_template,
+                                     const bough_reply_options *options, bough_reply_form **form);
+
+/* Gives up the caller's hold. Its parsers go on. */
+void bough_reply_form_free(bough_reply_form *form);
+
+/* Lends the grammar to put on the branch before the reply's first token; NULL if none is needed. */
+bough_grammar *bough_reply_form_grammar(const bough_reply_form *form);
+
+/* Splits one reply into its parts as it comes. Use it from one thread at a time. */
+typedef struct bough_reply bough_reply;
+
+typedef enum bough_delta_kind {
+    BOUGH_DELTA_CONTENT,
+    BOUGH_DELTA_REASONING,
+    BOUGH_DELTA_CALL,     /* a call begins, and the text is its tool's whole name */
+    BOUGH_DELTA_ARGUMENTS /* more of that call's JSON */
+} bough_delta_kind;
+
+typedef struct bough_delta {
+    bough_delta_kind kind;
+    size_t call; /* its index, for the last two kinds */
+    const char *text;
+    size_t n_bytes; /* whole characters, and at least one. What is not UTF-8 becomes U+FFFD */
+} bough_delta;
+
+bough_status bough_reply_create(bough_reply_form *form, bough_reply **reply);
+void bough_reply_free(bough_reply *reply);
+
+/* Each reads on, and lends what has become certain until the next call; `deltas` and `n_deltas` may
+ * be NULL. Text may be cut at any byte, and tokens and text may be mixed. Some markers are control
+ * tokens, so a caller that feeds text feeds at least those as tokens, each in its place. Other
+ * control tokens and end tokens count for nothing. */
+bough_status bough_reply_feed(bough_reply *reply, const char *bytes, size_t n_bytes,
+                              const bough_delta **deltas, size_t *n_deltas);
+bough_status bough_reply_feed_token(bough_reply *reply, bough_token token,
+                                    const bough_delta **deltas, size_t *n_deltas);
+
+/* Ends the reply, and gives what was held back. Markup that never came to a name is content. */
+bough_status bough_reply_finish(bough_reply *reply, const bough_delta **deltas, size_t *n_deltas);
+
+typedef struct bough_call {
+    const char *name;
+    const char *arguments;
+    size_t n_argument_bytes;
+    bool complete; /* the arguments have closed; they have not if the reply was cut off in them */
+} bough_call;
+
+/* The deltas so far, joined. All texts end in a NUL, and are lent until the reply next reads. */
+typedef struct bough_reply_parts {
+    const char *reasoning;
+    size_t n_reasoning_bytes;
+    const char *content;
+    size_t n_content_bytes;
+    const bough_call *calls;
+    size_t n_calls;
+} bough_reply_parts;
+
+bough_status bough_reply_get_parts(bough_reply *reply, bough_reply_parts *parts, size_t size);
+
 /* ---- Embedding and reranking ------------------------------------------------------------- */
 
 /* An encoder turns texts into vectors or, with a cross-encoder, scores documents against a query.

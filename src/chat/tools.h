@@ -1,0 +1,20 @@
+/* Tools in a conversation. */
+#ifndef BOUGH_CHAT_TOOLS_H
+#define BOUGH_CHAT_TOOLS_H
+
+#include "chat/dialect.h"
+
+/* Refuses what is not an array of OpenAI's functions, each with a name of its own. The message
+ * starts with "tools: ". */
+bough_status tools_check(const json_t *tools);
+
+/* Edits checked messages in place so that the template shows all that they say of tools: what it has
+ * no place for is written into the text of system, user and assistant messages, and ids, contents
+ * and arguments beside calls get the form that it needs. `tools` may be NULL, and is checked here.
+ * Afterwards give the template the tools only if `lists_tools`.
+ *
+ * Each content is a string or an array of parts, and each call's `arguments` an object or a string.
+ * A message with calls may come out with a null content. */
+bough_status tools_adapt(const struct dialect *dialect, json_t *messages, const json_t *tools);
+
+#endif
