@@ -6,13 +6,11 @@
 
 #include <jansson.h>
 
-enum { MAX_MARKUP_BYTES = 128 };
-
-/* In the markup around calls these stand for a call's id and for its number. */
-enum { HOLE_ID = 1, HOLE_NUMBER = 2 };
+enum { MAX_MARKUP_BYTES = 160, SHORT_ID_BYTES = 9 };
 
 /* Plain data, which may be copied. Two calls are written as
- *     before NAME middle ARGUMENTS between NAME middle ARGUMENTS after */
+ *     before NAME middle ARGUMENTS between NAME middle ARGUMENTS after
+ * Each of the four is a pattern, as in markup.h. */
 struct dialect {
     char before[MAX_MARKUP_BYTES], middle[MAX_MARKUP_BYTES], after[MAX_MARKUP_BYTES];
     char between[MAX_MARKUP_BYTES]; /* empty if a reply has one call at most */

@@ -8,10 +8,14 @@
  * starts with "tools: ". */
 bough_status tools_check(const json_t *tools);
 
-/* Edits checked messages in place so that the template shows all that they say of tools: what it has
- * no place for is written into the text of system, user and assistant messages, and ids, contents
- * and arguments beside calls get the form that it needs. `tools` may be NULL, and is checked here.
- * Afterwards give the template the tools only if `lists_tools`.
+/* Of a tool that is checked. `parameters` may be NULL. */
+const char *tool_name(const json_t *tool);
+json_t *tool_parameters(const json_t *tool);
+
+/* Edits checked messages in place so that the template shows all that they say of tools: what it
+ * has no place for is written into the text of system, user and assistant messages, and ids,
+ * contents and arguments beside calls get the form that it needs. `tools` may be NULL, and is
+ * checked here. Afterwards give the template the tools only if `lists_tools`.
  *
  * Each content is a string or an array of parts, and each call's `arguments` an object or a string.
  * A message with calls may come out with a null content. */

@@ -1,0 +1,28 @@
+/* A text that grows. All zeros is an empty one, and bough_free(bytes) frees it. After a failure it
+ * stays as it is, so one look at the status serves many additions. */
+#ifndef BOUGH_CHAT_BUILDER_H
+#define BOUGH_CHAT_BUILDER_H
+
+#include "base/error.h"
+
+#include <jansson.h>
+
+struct builder {
+    char *bytes; /* NULL, or with a NUL after them */
+    size_t n_bytes, capacity;
+    bough_status status;
+};
+
+void build_bytes(struct builder *builder, const char *bytes, size_t n_bytes);
+void build_text(struct builder *builder, const char *text);
+void build_number(struct builder *builder, size_t number);
+
+/* `flags` are Jansson's. */
+void build_json(struct builder *builder, const json_t *value, size_t flags);
+
+static inline const char *built_text(const struct builder *builder)
+{
+    return builder->bytes ? builder->bytes : "";
+}
+
+#endif

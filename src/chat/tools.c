@@ -1,0 +1,327 @@
+#include "chat/tools.h"
+
+#include "base/alloc.h"
+#include "chat/builder.h"
+#include "chat/markup.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+/* With more digits, 0.1 would be shown to the model as 0.10000000000000001. */
+#define FOR_PROMPT JSON_REAL_PRECISION(15)
+
+static const json_t *function_of(const json_t *tool_or_call)
+{
+    return json_object_get(tool_or_call, "function");
+}
+
+const char *tool_name(const json_t *tool)
+{
+    return json_string_value(json_object_get(function_of(tool), "name"));
+}
+
+json_t *tool_parameters(const json_t *tool)
+{
+    json_t *parameters = json_object_get(function_of(tool), "parameters");
+    return json_is_null(parameters) ? NULL : parameters;
+}
+
+static bool has_text(const json_t *object, const char *key, const char *text)
+{
+    const char *value = json_string_value(json_object_get(object, key));
+    return value && strcmp(value, text) == 0;
+}
+
+/* ---- Checks ------------------------------------------------------------------------------ */
+
+/* A name goes into markup and into JSON strings as it is. */
+static bool is_name(const char *name, size_t n_bytes)
+{
+    for (size_t i = 0; i < n_bytes; i++)
+        if (!is_alphanumeric(name[i]) && !(name[i] & 0x80) &&
+            !(name[i] && strchr("_-.:/", name[i])))
+            return false;
+    return n_bytes > 0 && n_bytes <= BOUGH_MAX_TOOL_NAME_BYTES;
+}
+
+static bough_status check_tool(const json_t *tools, size_t i)
+{
+    const json_t *tool = json_array_get(tools, i);
+    if (!has_text(tool, "type", "function") || !json_is_object(function_of(tool)))
+        return FAIL(BOUGH_EINVAL,
+                    "tools: tool %zu is not {\"type\": \"function\", \"function\": {...}}", i);
+    const char *name = tool_name(tool);
+    if (!is_name(name, json_string_length(json_object_get(function_of(tool), "name"))))
+        return FAIL(BOUGH_EINVAL,
+                    "tools: tool %zu needs a `name` of 1 to %d bytes: letters, digits and _-.:/", i,
+                    BOUGH_MAX_TOOL_NAME_BYTES);
+    for (size_t earlier = 0; earlier < i; earlier++)
+        if (strcmp(name, tool_name(json_array_get(tools, earlier))) == 0)
+            return FAIL(BOUGH_EINVAL, "tools: two are named `%s`", name);
+    if (tool_parameters(tool) && !json_is_object(tool_parameters(tool)))
+        return FAIL(BOUGH_EINVAL, "tools: `%s`: its `parameters` are not a schema object", name);
+    return BOUGH_OK;
+}
+
+bough_status tools_check(const json_t *tools)
+{
+    if (!json_is_array(tools)) return FAIL(BOUGH_EINVAL, "tools: they are not an array");
+    if (json_array_size(tools) > BOUGH_MAX_TOOLS)
+        return FAIL(BOUGH_ELIMIT, "tools: there are %zu, and the most is %d",
+                    json_array_size(tools), BOUGH_MAX_TOOLS);
+    for (size_t i = 0; i < json_array_size(tools); i++) TRY(check_tool(tools, i));
+    return BOUGH_OK;
+}
+
+/* ---- Contents ---------------------------------------------------------------------------- */
+
+/* A content that is being put together: its text, after any parts that came before an image. */
+struct content {
+    json_t *parts; /* NULL while there is no image */
+    struct builder text;
+};
+
+static void note(struct content *content, int jansson_result)
+{
+    if (jansson_result != 0) content->text.status = FAIL_NO_MEMORY();
+}
+
+static void add_string(struct builder *text, const json_t *string)
+{
+    build_bytes(text, json_string_value(string), json_string_length(string));
+}
+
+static void end_text_part(struct content *content)
+{
+    struct builder *text = &content->text;
+    if (text->n_bytes > 0)
+        note(content,
+             json_array_append_new(content->parts, json_pack("{ss ss%}", "type", "text", "text",
+                                                             text->bytes, text->n_bytes)));
+    text->n_bytes = 0;
+}
+
+static void add_content(struct content *content, const json_t *message)
+{
+    const json_t *theirs = json_object_get(message, "content");
+    add_string(&content->text, theirs);
+    for (size_t i = 0; i < json_array_size(theirs); i++) {
+        json_t *part = json_array_get(theirs, i);
+        if (has_text(part, "type", "text")) {
+            add_string(&content->text, json_object_get(part, "text"));
+            continue;
+        }
+        if (!content->parts) content->parts = json_array();
+        end_text_part(content);
+        note(content, json_array_append(content->parts, part));
+    }
+}
+
+static void add_break(struct content *content, const char *line_breaks)
+{
+    if (content->parts || content->text.n_bytes > 0) build_text(&content->text, line_breaks);
+}
+
+/* Gives the content to a message, which may be NULL after a failure. */
+static bough_status set_content(json_t *message, struct content *content)
+{
+    struct builder *text = &content->text;
+    if (content->parts) end_text_part(content);
+    json_t *value = content->parts ? content->parts : json_stringn(built_text(text), text->n_bytes);
+    note(content, json_object_set_new(message, "content", value));
+    bough_free(text->bytes);
+    return text->status;
+}
+
+static json_t *new_message(const char *role)
+{
+    return json_pack("{ss}", "role", role);
+}
+
+/* ---- Telling the model of the tools ------------------------------------------------------ */
+
+/* Leaves out what may be left out. */
+static void add_markup(struct builder *text, const char *pattern)
+{
+    for (const char *at = pattern; *at; at++) {
+        if (*at == *MARKUP_MAYBE)
+            at = strchr(at, *MARKUP_SURELY);
+        else if (*at == *MARKUP_ID)
+            build_text(text, "call00001");
+        else
+            build_bytes(text, *at == *MARKUP_NUMBER ? "0" : at, 1);
+    }
+}
+
+static void add_instruction(struct builder *text, const struct dialect *dialect,
+                            const json_t *tools)
+{
+    build_text(text, "You can call these tools:\n");
+    for (size_t i = 0; i < json_array_size(tools); i++) {
+        build_json(text, function_of(json_array_get(tools, i)), FOR_PROMPT);
+        build_text(text, "\n");
+    }
+    build_text(text, "\nTo call a tool, reply in exactly this form:\n");
+    add_markup(text, dialect->before);
+    build_text(text, "tool_name");
+    add_markup(text, dialect->middle);
+    build_text(text, "{\"parameter\": value}");
+    add_markup(text, dialect->after);
+    build_text(text, "\nYou will then be given its result. If no tool helps, answer in words.");
+}
+
+static bough_status list_tools(const struct dialect *dialect, json_t *messages, const json_t *tools)
+{
+    const json_t *first = json_array_get(messages, 0);
+    if (!has_text(first, "role", "system") && !has_text(first, "role", "developer") &&
+        json_array_insert_new(messages, 0, new_message("system")) != 0)
+        return FAIL_NO_MEMORY();
+    struct content content = {0};
+    add_content(&content, json_array_get(messages, 0));
+    add_break(&content, "\n\n");
+    add_instruction(&content.text, dialect, tools);
+    return set_content(json_array_get(messages, 0), &content);
+}
+
+/* ---- Past calls as plain messages -------------------------------------------------------- */
+
+static void add_arguments(struct builder *text, const json_t *call)
+{
+    const json_t *arguments = json_object_get(function_of(call), "arguments");
+    if (json_is_object(arguments))
+        build_json(text, arguments, FOR_PROMPT);
+    else if (json_string_length(arguments) > 0)
+        add_string(text, arguments);
+    else
+        build_text(text, "{}");
+}
+
+static bough_status write_calls(const struct dialect *dialect, json_t *message)
+{
+    const json_t *calls = json_object_get(message, "tool_calls");
+    struct content content = {0};
+    add_content(&content, message);
+    add_break(&content, "\n");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        const json_t *call = json_array_get(calls, i);
+        add_markup(&content.text, i == 0 ? dialect->before : dialect->between);
+        add_string(&content.text, json_object_get(function_of(call), "name"));
+        add_markup(&content.text, dialect->middle);
+        add_arguments(&content.text, call);
+    }
+    add_markup(&content.text, dialect->after);
+    json_object_del(message, "tool_calls");
+    return set_content(message, &content);
+}
+
+/* The results from `*at` on become one message of the user's, together with one that follows them:
+ * many templates insist that the two sides take turns. */
+static bough_status write_results(const json_t *messages, size_t *at, json_t *adapted)
+{
+    struct content content = {0};
+    for (; has_text(json_array_get(messages, *at), "role", "tool"); ++*at) {
+        add_break(&content, "\n");
+        build_text(&content.text, "<tool_response>\n");
+        add_content(&content, json_array_get(messages, *at));
+        build_text(&content.text, "\n</tool_response>");
+    }
+    if (has_text(json_array_get(messages, *at), "role", "user")) {
+        add_break(&content, "\n\n");
+        add_content(&content, json_array_get(messages, (*at)++));
+    }
+    json_t *message = new_message("user");
+    bough_status status = set_content(message, &content);
+    return json_array_append_new(adapted, message) == 0 ? status : FAIL_NO_MEMORY();
+}
+
+/* ---- Past calls as a template needs them ------------------------------------------------- */
+
+static bough_status shorten_id(json_t *object, const char *key)
+{
+    static const char DIGITS[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    const char *id = json_string_value(json_object_get(object, key));
+    if (!id || (strlen(id) == SHORT_ID_BYTES && strspn(id, DIGITS) == SHORT_ID_BYTES))
+        return BOUGH_OK;
+    char short_id[SHORT_ID_BYTES];
+    uint64_t hash = XXH3_64bits(id, strlen(id));
+    for (size_t i = 0; i < sizeof short_id; i++, hash /= sizeof DIGITS - 1)
+        short_id[i] = DIGITS[hash % (sizeof DIGITS - 1)];
+    if (json_object_set_new(object, key, json_stringn(short_id, sizeof short_id)) != 0)
+        return FAIL_NO_MEMORY();
+    return BOUGH_OK;
+}
+
+static bough_status adapt_call(const struct dialect *dialect, json_t *call)
+{
+    if (dialect->needs_short_ids) TRY(shorten_id(call, "id"));
+    if (!dialect->needs_text_arguments) return BOUGH_OK;
+    struct content arguments = {0};
+    struct builder *text = &arguments.text;
+    add_arguments(text, call);
+    note(&arguments, json_object_set_new(json_object_get(call, "function"), "arguments",
+                                         json_stringn(built_text(text), text->n_bytes)));
+    bough_free(text->bytes);
+    return text->status;
+}
+
+/* What a template cannot show in one message, it gets in several. */
+static bough_status adapt_calls(const struct dialect *dialect, json_t *message, json_t *adapted)
+{
+    json_t *calls = json_object_get(message, "tool_calls");
+    size_t n_calls = json_array_size(calls);
+    for (size_t i = 0; i < n_calls; i++) TRY(adapt_call(dialect, json_array_get(calls, i)));
+
+    json_t *content = json_object_get(message, "content");
+    int failed = 0;
+    if (dialect->needs_null_content) {
+        if (json_string_length(content) > 0 || json_array_size(content) > 0)
+            failed |= json_array_append_new(
+                adapted, json_pack("{ss sO}", "role", "assistant", "content", content));
+        failed |= json_object_set_new(message, "content", json_null());
+    }
+    failed |= json_array_append(adapted, message);
+    if (!dialect->between[0]) {
+        for (size_t i = 1; i < n_calls; i++)
+            failed |= json_array_append_new(
+                adapted, json_pack("{ss ss? s[O]}", "role", "assistant", "content",
+                                   dialect->needs_null_content ? NULL : "", "tool_calls",
+                                   json_array_get(calls, i)));
+        failed |=
+            json_object_set_new(message, "tool_calls", json_pack("[O]", json_array_get(calls, 0)));
+    }
+    return failed ? FAIL_NO_MEMORY() : BOUGH_OK;
+}
+
+/* Adds to `adapted` what stands for one or more messages from `*at` on, and moves past them. */
+static bough_status adapt_next(const struct dialect *dialect, const json_t *messages, size_t *at,
+                               json_t *adapted)
+{
+    json_t *message = json_array_get(messages, *at);
+    if (!dialect->shows_calls && has_text(message, "role", "tool"))
+        return write_results(messages, at, adapted);
+    ++*at;
+    if (dialect->needs_short_ids) TRY(shorten_id(message, "tool_call_id"));
+    if (json_array_size(json_object_get(message, "tool_calls")) == 0)
+        json_object_del(message, "tool_calls"); /* some templates only ask whether it is there */
+    else if (dialect->shows_calls)
+        return adapt_calls(dialect, message, adapted);
+    else
+        TRY(write_calls(dialect, message));
+    return json_array_append(adapted, message) == 0 ? BOUGH_OK : FAIL_NO_MEMORY();
+}
+
+bough_status tools_adapt(const struct dialect *dialect, json_t *messages, const json_t *tools)
+{
+    if (tools) TRY(tools_check(tools));
+    if (json_array_size(tools) > 0 && !dialect->lists_tools)
+        TRY(list_tools(dialect, messages, tools));
+    json_t *adapted = json_array();
+    bough_status status = adapted ? BOUGH_OK : FAIL_NO_MEMORY();
+    for (size_t at = 0; at < json_array_size(messages) && status == BOUGH_OK;)
+        status = adapt_next(dialect, messages, &at, adapted);
+    if (status == BOUGH_OK &&
+        (json_array_clear(messages) != 0 || json_array_extend(messages, adapted) != 0))
+        status = FAIL_NO_MEMORY();
+    json_decref(adapted);
+    return status;
+}
