@@ -169,6 +169,7 @@ typedef struct bough_model_info {
     int32_t n_sections;    /* positions that a row has: 1, or 4 with M-RoPE */
     bool generates;        /* it is a causal decoder, as a tree needs */
     bough_pooling pooling; /* what its file names: a model for embedding or reranking has one */
+    uint64_t fingerprint;  /* of its shape, tokens and weights, as a snapshot has it */
 } bough_model_info;
 
 bough_status bough_model_get_info(const bough_model *model, bough_model_info *info, size_t size);

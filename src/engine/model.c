@@ -167,6 +167,7 @@ bough_status bough_model_get_info(const bough_model *model, bough_model_info *in
         .input_width = model->input_width,
         .n_sections = model->n_sections,
         .generates = model->causal,
+        .fingerprint = model->fingerprint,
         .pooling = model->pooling,
     };
     sized_write(info, size, &ours, sizeof ours);
