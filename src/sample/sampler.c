@@ -11,7 +11,6 @@
 #include "base/util.h"
 #include "sample/bias.h"
 #include "sample/cutoff.h"
-#include "sample/softmax.h"
 
 #include <float.h>
 #include <math.h>
@@ -202,14 +201,13 @@ static float find_maxima(struct sampler *s)
 }
 
 /* The sum of exp(logit - top) over the vocabulary. */
-static double row_weight(const struct sampler *s)
+static double row_weight(const struct sampler *s, float top)
 {
     double sum = 0;
     for (size_t first = 0, end; first < s->n_blocks; first = end) {
         end = stretch_end(s, first);
         size_t n = stretch_length(s, first, end);
-        sum +=
-            s->kernels->sum_exp(block_logits(s, first), mask_from(s->mask, first), n, s->top, NULL);
+        sum += s->kernels->sum_exp(block_logits(s, first), mask_from(s->mask, first), n, top, NULL);
     }
     return sum;
 }
@@ -354,7 +352,7 @@ static double gather_for(struct sampler *s, const bough_sampling *settings, size
     } else if (settings->typical_p < 1) {
         floor = -INFINITY;
     } else if (settings->top_p < 1) {
-        total = row_weight(s);
+        total = row_weight(s, s->top);
         floor = fmaxf(floor, top_p_floor(s, settings->top_p, total));
     }
     gather(s, fminf(floor, s->top), top_k);
@@ -401,6 +399,33 @@ bool sampler_is_candidate(const struct sampler *sampler, bough_token token)
     size_t block = (size_t)token / LOGIT_BLOCK, i = (size_t)token % LOGIT_BLOCK;
     return mask_bits(mask_from(sampler->mask, block)) >> i & 1 &&
            block_logits(sampler, block)[i] > -INFINITY;
+}
+
+size_t sampler_kept(const struct sampler *sampler, const bough_token **tokens)
+{
+    *tokens = sampler->tokens;
+    return sampler->n;
+}
+
+bool sampler_has_edits(const struct sampler *sampler)
+{
+    return sampler->mask || memchr(sampler->edited, true, sampler->n_blocks);
+}
+
+float sampler_logit(const struct sampler *sampler, bough_token token)
+{
+    return block_logits(sampler, (size_t)token / LOGIT_BLOCK)[(size_t)token % LOGIT_BLOCK];
+}
+
+struct softmax sampler_softmax(const struct sampler *sampler)
+{
+    float top = -INFINITY; /* the sampler's own may have been cut by now */
+    for (size_t i = 0; i < sampler->n_blocks; i++) top = MAX(top, sampler->maxima[i]);
+    if (isfinite(top)) return (struct softmax){top, log(row_weight(sampler, top))};
+    size_t n_infinite = 0;
+    for (bough_token token = 0; top > 0 && (size_t)token < sampler->n_vocab; token++)
+        n_infinite += sampler_is_candidate(sampler, token) && sampler_logit(sampler, token) == top;
+    return (struct softmax){top, log((double)n_infinite)};
 }
 
 double sampler_logprob(const struct sampler *sampler, bough_token token)

@@ -7,7 +7,7 @@
 #define BOUGH_SAMPLE_SAMPLER_H
 
 #include "bough.h"
-#include "kernels/kernels.h"
+#include "sample/softmax.h"
 
 struct sampler;
 
@@ -39,6 +39,16 @@ bough_token sampler_draw(const struct sampler *sampler, double uniform);
 
 /* Whether the token was left when the filters began. */
 bool sampler_is_candidate(const struct sampler *sampler, bough_token token);
+
+/* Lends the tokens that the filters kept, ascending, and returns how many. */
+size_t sampler_kept(const struct sampler *sampler, const bough_token **tokens);
+
+/* Whether a mask or an edit may have made the row differ from the one that was given. */
+bool sampler_has_edits(const struct sampler *sampler);
+
+/* A candidate's logit, and the softmax of all of them, as they were when the filters began. */
+float sampler_logit(const struct sampler *sampler, bough_token token);
+struct softmax sampler_softmax(const struct sampler *sampler);
 
 /* Minus infinity for a token that was cut. */
 double sampler_logprob(const struct sampler *sampler, bough_token token);

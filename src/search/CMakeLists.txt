@@ -1,1 +1,1 @@
-target_sources(bough PRIVATE judge.c)
+target_sources(bough PRIVATE answer.c judge.c)

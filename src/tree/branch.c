@@ -50,16 +50,22 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
 static bough_status prepare_forks(bough_tree *tree, bough_branch handle, unsigned flags, size_t n,
                                   struct branch **parent)
 {
-    TRY(tree_check_flags(flags, BOUGH_FORK_NO_LOGITS));
+    TRY(tree_check_flags(flags, BOUGH_FORK_NO_LOGITS | BOUGH_FORK_DETACHED | BOUGH_FORK_STEER));
     TRY(slots_reserve(&tree->slots, n)); /* first, since it moves the branches */
     return slots_find(&tree->slots, handle, parent);
 }
 
 static struct branch *add_fork(bough_tree *tree, const struct branch *parent, unsigned flags)
 {
-    struct branch *child = slots_add(&tree->slots, slots_id(&tree->slots, parent));
-    child->fork_head = parent->state.position;
+    bool detached = flags & BOUGH_FORK_DETACHED;
+    struct branch *child =
+        slots_add(&tree->slots, detached ? NO_SLOT : slots_id(&tree->slots, parent));
+    child->fork_head = detached ? 0 : parent->state.position;
     child->parent_moves = parent->n_moves;
+    if (flags & BOUGH_FORK_STEER) {
+        child->steer = parent->steer;
+        child->steer_user = parent->steer_user;
+    }
 
     struct state *state = &child->state;
     *state = parent->state;

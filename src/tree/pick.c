@@ -53,8 +53,7 @@ static void steer(bough_tree *tree, const struct branch *branch)
     tree->slots.steering = false;
 }
 
-static bough_status draw(bough_tree *tree, const struct branch *branch, const uint32_t *mask,
-                         double uniform, bough_token *token)
+bough_status pick_begin(bough_tree *tree, const struct branch *branch, const uint32_t *mask)
 {
     const struct state *state = &branch->state;
     const struct token_table *table = &tree->model->tokens;
@@ -64,18 +63,32 @@ static bough_status draw(bough_tree *tree, const struct branch *branch, const ui
         for (size_t i = 0; i < table->n_ends; i++) sampler_ban(tree->sampler, table->ends[i]);
     if (branch->steer) steer(tree, branch);
     if (settings_penalise(&state->sampling)) count_window(tree, state);
+    return BOUGH_OK;
+}
+
+static bough_status draw(bough_tree *tree, const struct branch *branch, const uint32_t *mask,
+                         double uniform, bough_token *token)
+{
+    const struct state *state = &branch->state;
+    TRY(pick_begin(tree, branch, mask));
     if (!sampler_filter(tree->sampler, &state->sampling))
         return FAIL(BOUGH_ENOTOKEN, "%s", why_no_token(tree, state, mask));
     *token = sampler_draw(tree->sampler, uniform);
     return BOUGH_OK;
 }
 
-/* For a branch that has logits. Leaves the sampler with the distribution that the token is from. */
-static bough_status pick(bough_tree *tree, const struct branch *branch, bough_token *token)
+bool pick_samples_first(const struct branch *branch)
 {
     const struct state *state = &branch->state;
-    double uniform = stream_uniform(state->sampling.seed, state->n_draws);
-    if (state->order == BOUGH_SAMPLE_FIRST && has_grammar(&state->matcher) && !branch->steer) {
+    return state->order == BOUGH_SAMPLE_FIRST && has_grammar(&state->matcher) && !branch->steer;
+}
+
+bough_status pick_at(bough_tree *tree, const struct branch *branch, bough_draw place,
+                     bough_token *token)
+{
+    const struct state *state = &branch->state;
+    double uniform = stream_uniform(place.seed, place.n_accepts);
+    if (pick_samples_first(branch)) {
         bough_token first;
         bool allowed;
         TRY(draw(tree, branch, NULL, uniform, &first));
@@ -85,11 +98,17 @@ static bough_status pick(bough_tree *tree, const struct branch *branch, bough_to
             return BOUGH_OK;
         }
         /* The first number is now known to lie on an illegal token, so it is no longer uniform. */
-        uniform = stream_redraw(state->sampling.seed, state->n_draws);
+        uniform = stream_redraw(place.seed, place.n_accepts);
     }
     const uint32_t *mask;
     TRY(mask_get(&tree->mask, &state->matcher, &mask));
     return draw(tree, branch, mask, uniform, token);
+}
+
+static bough_status pick(bough_tree *tree, const struct branch *branch, bough_token *token)
+{
+    const struct state *state = &branch->state;
+    return pick_at(tree, branch, (bough_draw){state->sampling.seed, state->n_draws}, token);
 }
 
 void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry, bough_matcher after)

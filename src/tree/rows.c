@@ -129,10 +129,15 @@ void rows_release(struct rows *rows, struct row **row)
         bough_free(released);
 }
 
-double rows_logprob(const struct rows *rows, struct row *row, bough_token token)
+struct softmax rows_softmax(const struct rows *rows, struct row *row)
 {
     if (!row->has_softmax)
         row->softmax = softmax_of(rows->kernels, row->logits, NULL, rows->n_vocab, NULL);
     row->has_softmax = true;
-    return softmax_logprob(row->softmax, row->logits[token]);
+    return row->softmax;
+}
+
+double rows_logprob(const struct rows *rows, struct row *row, bough_token token)
+{
+    return softmax_logprob(rows_softmax(rows, row), row->logits[token]);
 }

@@ -59,7 +59,8 @@ void rows_trim(struct rows *rows);
 /* Gives up the reference at `row`, if there is one, and sets it to NULL. */
 void rows_release(struct rows *rows, struct row **row);
 
-/* Under the row's softmax, which is worked out once. */
+/* The row's softmax is worked out once. */
+struct softmax rows_softmax(const struct rows *rows, struct row *row);
 double rows_logprob(const struct rows *rows, struct row *row, bough_token token);
 
 #endif

@@ -88,6 +88,11 @@ void bough_tree_free(bough_tree *tree)
     bough_free(tree);
 }
 
+bough_model *bough_tree_model(const bough_tree *tree)
+{
+    return tree ? tree->model : NULL;
+}
+
 bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size)
 {
     REQUIRE(tree);

@@ -78,6 +78,16 @@ bough_status tree_check_flags(unsigned flags, unsigned known);
 /* Passes a status on. The message of a failure gains the index in the batched call. */
 bough_status tree_at_index(size_t index, bough_status status);
 
+/* The next two are for a branch that has its logits at hand. The first gives the tree's sampler the
+ * row, with all that comes before the filters. The second leaves it with the distribution that the
+ * token is from. */
+bough_status pick_begin(bough_tree *tree, const struct branch *branch, const uint32_t *mask);
+bough_status pick_at(bough_tree *tree, const struct branch *branch, bough_draw place,
+                     bough_token *token);
+
+/* Whether a pick starts without the grammar's mask. */
+bool pick_samples_first(const struct branch *branch);
+
 /* Adds a pending token, for which a node has been reserved, and moves the branch's grammar to
  * `after`, a later place in the same one. Only what `entry` says of the token itself is read. */
 void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry,
