@@ -454,15 +454,16 @@ typedef struct bough_tracker bough_tracker;
 typedef enum bough_unit {
     BOUGH_UNIT_NONE,
     BOUGH_UNIT_LINE,      /* ends with its line break; a blank line belongs to the next unit */
-    BOUGH_UNIT_SENTENCE,  /* is known to have ended only at the blank that follows it */
+    BOUGH_UNIT_SENTENCE,  /* is seen to have ended only from what follows; see docs/trackers.md */
     BOUGH_UNIT_PARAGRAPH, /* ends with a blank line */
     BOUGH_UNIT_CUSTOM
 } bough_unit;
 
 /* Gets the bytes of one accepted token, which need not be whole characters. Returns how many of
  * them lie before the last end of a unit among them, or -1 if there is none. `state` is the
- * branch's own, is zeros at first, and is copied as plain bytes on a fork. The result has to depend
- * on these arguments alone, since a rewind may read a text again. It must not call the tree. */
+ * branch's own, is zeros at first, and is aligned as by malloc(). It is kept for each token as
+ * plain bytes, so forks and rewinds restore it. A token without text makes no call. It must not
+ * call the tree. */
 typedef ptrdiff_t (*bough_unit_fn)(void *state, const char *bytes, size_t n_bytes, void *user);
 
 #define BOUGH_MAX_STOPS 256
@@ -471,7 +472,7 @@ typedef ptrdiff_t (*bough_unit_fn)(void *state, const char *bytes, size_t n_byte
 
 typedef struct bough_tracker_options {
     size_t size;
-    const char *const *stops; /* UTF-8, none empty; copied. The first to be complete counts */
+    const char *const *stops; /* UTF-8, none empty; copied. The first complete one counts */
     size_t n_stops;
     bough_unit unit;
     bough_unit_fn find_unit; /* this and the next two are for BOUGH_UNIT_CUSTOM */
@@ -985,8 +986,9 @@ bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branc
 
 /* Has `tracker` read what the branch accepts from now on, in place of any that it had. NULL removes
  * it. Control and end tokens have no text. The tracker's place is inherited, rewound and saved as a
- * grammar's is. It only reports, and the caller retires a branch that has stopped; but guesses and
- * a jump forward take a branch no further than the token that completes a stop string. */
+ * grammar's is, but a snapshot keeps only the stop strings of a custom one. It only reports, and
+ * the caller retires a branch that has stopped; but guesses and a jump forward take a branch no
+ * further than the token that completes a stop string. */
 bough_status bough_branch_set_tracker(bough_tree *tree, bough_branch branch,
                                       bough_tracker *tracker);
 
@@ -998,7 +1000,7 @@ typedef struct bough_boundary {
     bool at_unit_end;             /* whether the last accepted token is one, */
     bough_text_cursor unit_end;   /* and where the last unit ended, or else where reading began */
     bool stopped;                 /* a stop string is complete; this stays, whatever follows */
-    size_t stop;                  /* its index, */
+    size_t stop;                  /* its index (the longest, if several end together), */
     bough_text_cursor stop_start; /* and where it starts */
 } bough_boundary;
 

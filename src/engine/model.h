@@ -23,6 +23,12 @@ static inline const char *table_bytes(const struct token_table *table, bough_tok
     return table->bytes + table->offsets[token];
 }
 
+/* Whether it stands for no text, whatever its bytes. An end token need not be a control token. */
+static inline bool table_is_silent(const struct token_table *table, bough_token token)
+{
+    return table->flags[token] & (BOUGH_TOKEN_CONTROL | BOUGH_TOKEN_END);
+}
+
 struct bough_model {
     struct llama_model *llama;
     atomic_int n_holders;

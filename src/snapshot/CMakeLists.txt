@@ -5,7 +5,7 @@ target_sources(bough PRIVATE
   open.c
   outline.c
   read_tables.c
-  read_tree.c
+  read_tracks.c read_tree.c
   save.c
   sink.c
 )

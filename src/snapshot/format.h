@@ -1,10 +1,11 @@
 /* The records of a snapshot, exactly as they lie in it. docs/snapshots.md is their definition.
  * Files outlive releases, so nothing here may change: what is new gets a section of its own.
  *
- * Nodes, branches, grammars, biases and logits are numbered from 1, and 0 is none. */
+ * Nodes, branches, grammars, biases, logits and trackers are numbered from 1, and 0 is none. */
 #ifndef BOUGH_SNAPSHOT_FORMAT_H
 #define BOUGH_SNAPSHOT_FORMAT_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,7 +24,8 @@ struct file_head {
 
 /* In the order in which they are written and read, each after those that it refers to. */
 #define SECTION_LIST(X)                                                                            \
-    X(MODL) X(FORM) X(NOTE) X(VMAP) X(TEXT) X(GRAM) X(BIAS) X(LOGI) X(NODE) X(BRCH) X(CELL) X(CKPT)
+    X(MODL)                                                                                        \
+    X(FORM) X(NOTE) X(VMAP) X(TEXT) X(GRAM) X(BIAS) X(LOGI) X(NODE) X(BRCH) X(CELL) X(CKPT) X(TRAK)
 
 enum section_id {
 #define SECTION_ENUM(tag) SECTION_##tag,
@@ -38,6 +40,12 @@ static inline const char *section_tag(enum section_id section)
     static const char *const tags[] = {SECTION_LIST(SECTION_TAG)};
 #undef SECTION_TAG
     return tags[section];
+}
+
+/* A section that was added to the first twelve is left out where it has nothing to say. */
+static inline bool section_may_be_absent(enum section_id section)
+{
+    return section > SECTION_CKPT;
 }
 
 enum { SECTION_REQUIRED = 1 };
@@ -119,12 +127,24 @@ struct checkpoint_record {
     uint32_t node, flags, logits;
 };
 
+/* The stop strings follow. */
+struct tracker_record {
+    uint32_t unit, n_stops;
+};
+
+/* What a node was made under, or what a branch has. */
+struct track_record {
+    uint32_t tracker;
+    uint32_t first; /* how many tokens the branch had when it was set; 0 without a tracker */
+};
+
 /* None has padding. */
 _Static_assert(sizeof(struct file_head) == 32 && sizeof(struct section_head) == 16 &&
                    sizeof(struct model_record) == 24 && sizeof(struct form_record) == 24 &&
                    sizeof(struct piece_record) == 12 && sizeof(struct grammar_record) == 40 &&
                    sizeof(struct node_record) == 36 && sizeof(struct branch_record) == 96 &&
-                   sizeof(struct checkpoint_record) == 12,
+                   sizeof(struct checkpoint_record) == 12 && sizeof(struct tracker_record) == 8 &&
+                   sizeof(struct track_record) == 8,
                "the sizes are the format's");
 
 /* How much of a name can be stored: UTF-8 with no control character, so that messages may show it.

@@ -138,5 +138,7 @@ bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_t
     TRY(bough_snapshot_tokens(snapshot, index, cursor->token, &tokens, &n));
     bough_token *pieces = snapshot->lent_tokens;
     for (size_t i = 0; i < n; i++) pieces[i] = snapshot_find_piece(snapshot, tokens[i]);
-    return text_read(&snapshot->text, &snapshot->pieces, pieces, n, cursor, flags, text, n_bytes);
+    const bough_text_cursor end = {cursor->token + n, 0};
+    return text_read(&snapshot->text, &snapshot->pieces, pieces, n, cursor, end, flags, text,
+                     n_bytes);
 }

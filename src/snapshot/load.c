@@ -176,6 +176,11 @@ static bough_status borrow_records(struct load *load, uint32_t number)
     return BOUGH_OK;
 }
 
+static struct track find_track(const struct load *load, struct track_record record)
+{
+    return (struct track){snapshot_tracker(load->snapshot, record), record.first};
+}
+
 static bough_status add_node(struct load *load, uint32_t number)
 {
     struct history *history = &load->tree->history;
@@ -185,6 +190,7 @@ static bough_status add_node(struct load *load, uint32_t number)
     TRY(find_place(load, load->snapshot->nodes[number].before, saved->parent, &entry.before));
     history_retain(history, load->nodes[saved->parent].id);
     node->id = history_append(history, load->nodes[saved->parent].id, &entry);
+    tracks_mark(load->tree, node->id, find_track(load, load->snapshot->nodes[number].track));
     node->after = entry.before;
     matcher_release(&entry.before);
 
@@ -218,6 +224,7 @@ static bough_status add_branch(struct load *load, uint32_t number)
         .n_draws = record->n_draws,
         .bias = load->snapshot->biases[record->bias],
         .order = place_order(record->place),
+        .track = find_track(load, saved->track),
     };
     struct branch *parent = &tree->slots.branches[NO_SLOT];
     if (record->parent) TRY(slots_find(&tree->slots, load->branches[record->parent], &parent));
@@ -282,6 +289,8 @@ static bough_status allocate(struct load *load)
     load->branches = mem_alloc(snapshot->n_branches + 1, sizeof *load->branches);
     if (!load->grammars || !load->logits || !load->values || !load->nodes || !load->branches)
         return FAIL_NO_MEMORY();
+    for (size_t i = 1; i <= snapshot->n_trackers; i++)
+        TRY(tracks_make_room(load->tree, snapshot->trackers[i]));
     TRY(slots_reserve(&load->tree->slots, snapshot->n_branches));
     return history_reserve(&load->tree->history, snapshot->n_nodes);
 }

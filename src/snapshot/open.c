@@ -28,6 +28,21 @@ bough_status unread_copy(struct unread *rest, void *record, size_t n_bytes)
     return BOUGH_OK;
 }
 
+bough_status unread_count(struct unread *rest, size_t least_bytes_each, uint32_t *count)
+{
+    const uint8_t *items;
+    TRY(READ(rest, *count));
+    return unread_take(&(struct unread){rest->at, rest->n_bytes}, *count, least_bytes_each, &items);
+}
+
+bough_status unread_string(struct unread *rest, const char **string)
+{
+    const uint8_t *bytes;
+    TRY(unread_take(rest, strnlen((const char *)rest->at, rest->n_bytes) + 1, 1, &bytes));
+    *string = (const char *)bytes;
+    return BOUGH_OK;
+}
+
 /* ---- The head ---------------------------------------------------------------------------- */
 
 static bough_status read_head(const bough_snapshot *snapshot, struct file_head *head)
@@ -86,6 +101,7 @@ static bough_status (*const read_section[N_SECTIONS])(bough_snapshot *, struct u
     [SECTION_BIAS] = snapshot_read_biases, [SECTION_LOGI] = snapshot_read_logits,
     [SECTION_NODE] = snapshot_read_nodes,  [SECTION_BRCH] = snapshot_read_branches,
     [SECTION_CELL] = snapshot_read_cells,  [SECTION_CKPT] = snapshot_read_checkpoints,
+    [SECTION_TRAK] = snapshot_read_tracks,
 };
 
 static bough_status refuse_unknown(struct section_head head)
@@ -122,6 +138,7 @@ static bough_status read_sections(bough_snapshot *snapshot)
         (struct unread){snapshot->bytes + n_head, snapshot->n_bytes - n_head - CHECKSUM_BYTES},
         sections));
     for (enum section_id id = 0; id < N_SECTIONS; id++) {
+        if (!sections[id].at && section_may_be_absent(id)) continue;
         if (!sections[id].at) return MALFORMED("it has no section %s", section_tag(id));
         bough_status status = read_section[id](snapshot, &sections[id]);
         if (status == BOUGH_OK && sections[id].n_bytes > 0)
@@ -203,6 +220,8 @@ void bough_snapshot_free(bough_snapshot *snapshot)
     if (snapshot->mapped) munmap((void *)snapshot->bytes, snapshot->n_bytes);
     for (size_t i = 1; i <= snapshot->n_grammars; i++) origin_release(snapshot->grammars[i]);
     for (size_t i = 1; i <= snapshot->n_biases; i++) bough_bias_free(snapshot->biases[i]);
+    for (size_t i = 1; i <= snapshot->n_trackers; i++) bough_tracker_free(snapshot->trackers[i]);
+    bough_free(snapshot->trackers);
     bough_free(snapshot->name);
     bough_free(snapshot->map);
     bough_free(snapshot->piece_tokens);

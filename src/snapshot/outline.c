@@ -29,6 +29,12 @@ static struct place_record describe_place(struct outline *outline, const bough_m
     return place;
 }
 
+static struct track_record describe_track(struct outline *outline, struct track track)
+{
+    return (struct track_record){number_by_address(outline, &outline->trackers, track.tracker),
+                                 track.tracker ? track.first : 0};
+}
+
 /* ---- Nodes ------------------------------------------------------------------------------- */
 
 /* Numbers the nodes of a list that have no number yet. */
@@ -70,6 +76,7 @@ static void describe_node(struct outline *outline, struct listed_node *listed)
         outline->has_token[entry->token] = true;
         outline->n_pieces++;
     }
+    listed->track = describe_track(outline, tracks_at(tree, listed->id));
     listed->record = (struct node_record){
         .parent = outline->node_numbers[node->parent],
         .flags = (entry->accepted ? NODE_ACCEPTED : 0) | (entry->scored ? NODE_SCORED : 0) |
@@ -121,6 +128,8 @@ static void add_branch(struct outline *outline, const struct branch *branch, uin
         .temperature = sampling->temperature,
     };
     (void)PUSH(&outline->budget, outline->branches, record);
+    const struct track_record track = describe_track(outline, state->track);
+    (void)PUSH(&outline->budget, outline->branch_tracks, track);
 }
 
 /* Depth first. The records' own parents are the stack. */
@@ -174,10 +183,12 @@ static void numbering_release(struct numbering *numbering)
 void outline_release(struct outline *outline)
 {
     bough_free(outline->branches.at);
+    bough_free(outline->branch_tracks.at);
     bough_free(outline->nodes.at);
     bough_free(outline->node_numbers);
     bough_free(outline->has_token);
     numbering_release(&outline->grammars);
     numbering_release(&outline->biases);
     numbering_release(&outline->logits);
+    numbering_release(&outline->trackers);
 }

@@ -20,6 +20,7 @@ struct listed_node {
     bool has_state;
     struct node_record record;
     uint32_t logits; /* of its checkpoint */
+    struct track_record track;
 };
 
 struct outline {
@@ -27,11 +28,13 @@ struct outline {
     struct budget budget;
     struct cell_layout layout; /* zero if nothing was decoded */
     ARRAY(struct branch_record) branches;
+    ARRAY(struct track_record) branch_tracks; /* beside them */
     ARRAY(struct listed_node) nodes; /* each after its parent, and next to it where it can be */
     uint32_t *node_numbers;          /* by id */
     bool *has_token;                 /* [n_vocab] */
     size_t n_pieces;
     struct numbering grammars, biases, logits; /* of struct origin, bough_bias and struct row */
+    struct numbering trackers;
 };
 
 /* `top` is NO_SLOT for the whole tree. Release the outline after a failure too. */

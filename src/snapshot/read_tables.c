@@ -6,14 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Reads how many items there are, which the section has to have room for. */
-static bough_status read_count(struct unread *rest, size_t least_bytes_each, uint32_t *count)
-{
-    const uint8_t *items;
-    TRY(READ(rest, *count));
-    return unread_take(&(struct unread){rest->at, rest->n_bytes}, *count, least_bytes_each, &items);
-}
-
 /* Lists of tokens ascend. `last` starts as BOUGH_NO_TOKEN. */
 static bough_status check_next_token(const bough_snapshot *snapshot, bough_token token,
                                      bough_token *last)
@@ -83,7 +75,7 @@ bough_status snapshot_read_map(bough_snapshot *snapshot, struct unread *rest)
 bough_status snapshot_read_pieces(bough_snapshot *snapshot, struct unread *rest)
 {
     uint32_t count;
-    TRY(read_count(rest, sizeof(struct piece_record), &count));
+    TRY(unread_count(rest, sizeof(struct piece_record), &count));
     if (rest->n_bytes > UINT32_MAX) return MALFORMED("it has more than 4 GiB");
     struct token_table *table = &snapshot->pieces;
     snapshot->piece_tokens = mem_alloc(count, sizeof *snapshot->piece_tokens);
@@ -131,10 +123,7 @@ static bough_status read_origin(struct unread *rest, const struct grammar_record
 {
     const uint8_t *bytes;
     TRY(unread_copy(rest, tokens, record->n_tokens * sizeof *tokens));
-    for (uint32_t i = 0; i < record->n_patterns; i++) {
-        TRY(unread_take(rest, strnlen((const char *)rest->at, rest->n_bytes) + 1, 1, &bytes));
-        patterns[i] = (const char *)bytes;
-    }
+    for (uint32_t i = 0; i < record->n_patterns; i++) TRY(unread_string(rest, &patterns[i]));
     TRY(unread_take(rest, record->n_bytes, 1, &bytes));
     const bough_grammar_options options = {
         .size = sizeof options,
@@ -173,7 +162,7 @@ static bough_status read_grammar(struct unread *rest, struct origin **origin)
 bough_status snapshot_read_grammars(bough_snapshot *snapshot, struct unread *rest)
 {
     uint32_t count;
-    TRY(read_count(rest, sizeof(struct grammar_record), &count));
+    TRY(unread_count(rest, sizeof(struct grammar_record), &count));
     snapshot->grammars = mem_alloc((size_t)count + 1, sizeof(struct origin *));
     if (!snapshot->grammars) return FAIL_NO_MEMORY();
     snapshot->n_grammars = count;
@@ -186,7 +175,7 @@ bough_status snapshot_read_grammars(bough_snapshot *snapshot, struct unread *res
 static bough_status read_bias(bough_snapshot *snapshot, struct unread *rest, bough_bias **bias)
 {
     uint32_t count;
-    TRY(read_count(rest, sizeof(bough_bias_entry), &count));
+    TRY(unread_count(rest, sizeof(bough_bias_entry), &count));
     if (count == 0) return MALFORMED("a bias is empty");
     bough_bias_entry *entries = mem_alloc(count, sizeof *entries);
     if (!entries) return FAIL_NO_MEMORY();
@@ -204,7 +193,7 @@ static bough_status read_bias(bough_snapshot *snapshot, struct unread *rest, bou
 bough_status snapshot_read_biases(bough_snapshot *snapshot, struct unread *rest)
 {
     uint32_t count;
-    TRY(read_count(rest, sizeof(uint32_t), &count));
+    TRY(unread_count(rest, sizeof(uint32_t), &count));
     snapshot->biases = mem_alloc((size_t)count + 1, sizeof(bough_bias *));
     if (!snapshot->biases) return FAIL_NO_MEMORY();
     snapshot->n_biases = count;
@@ -215,7 +204,7 @@ bough_status snapshot_read_biases(bough_snapshot *snapshot, struct unread *rest)
 bough_status snapshot_read_logits(bough_snapshot *snapshot, struct unread *rest)
 {
     uint32_t count;
-    TRY(read_count(rest, sizeof(uint32_t), &count));
+    TRY(unread_count(rest, sizeof(uint32_t), &count));
     snapshot->logits = mem_alloc((size_t)count + 1, sizeof *snapshot->logits);
     if (!snapshot->logits) return FAIL_NO_MEMORY();
     snapshot->n_logits = count;

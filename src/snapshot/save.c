@@ -70,8 +70,7 @@ static void put_pieces(struct sink *sink, const struct save *save)
         size_t n_bytes;
         const char *bytes = table_bytes(table, token, &n_bytes);
         const struct piece_record record = {
-            token, table->flags[token] & BOUGH_TOKEN_CONTROL ? PIECE_CONTROL : 0,
-            (uint32_t)n_bytes};
+            token, table_is_silent(table, token) ? PIECE_CONTROL : 0, (uint32_t)n_bytes};
         PUT(sink, record);
         sink_put(sink, bytes, n_bytes);
     }
@@ -186,14 +185,53 @@ static void put_checkpoints(struct sink *sink, const struct save *save)
     }
 }
 
+static void put_tracker(struct sink *sink, const bough_tracker *tracker)
+{
+    const bough_tracker_options *options = &tracker->options;
+    const struct tracker_record record = {options->unit == BOUGH_UNIT_CUSTOM ? BOUGH_UNIT_NONE
+                                                                             : options->unit,
+                                          (uint32_t)options->n_stops};
+    PUT(sink, record);
+    for (size_t i = 0; i < options->n_stops; i++)
+        sink_put(sink, options->stops[i], strlen(options->stops[i]) + 1);
+}
+
+static void put_tracks(struct sink *sink, const struct save *save)
+{
+    const struct outline *outline = &save->outline;
+    const struct numbering *trackers = &outline->trackers;
+    if (trackers->items.n == 0) return;
+    sink_put_u32(sink, trackers->items.n);
+    for (size_t i = 0; i < trackers->items.n; i++) put_tracker(sink, trackers->items.at[i]);
+    for (size_t i = 0; i < outline->nodes.n; i++) PUT(sink, outline->nodes.at[i].track);
+    for (size_t i = 0; i < outline->branches.n; i++) PUT(sink, outline->branch_tracks.at[i]);
+}
+
 static void (*const put_section[N_SECTIONS])(struct sink *, const struct save *) = {
     [SECTION_MODL] = put_model,    [SECTION_FORM] = put_form,   [SECTION_NOTE] = put_note,
     [SECTION_VMAP] = put_map,      [SECTION_TEXT] = put_pieces, [SECTION_GRAM] = put_grammars,
     [SECTION_BIAS] = put_biases,   [SECTION_LOGI] = put_logits, [SECTION_NODE] = put_nodes,
     [SECTION_BRCH] = put_branches, [SECTION_CELL] = put_cells,  [SECTION_CKPT] = put_checkpoints,
+    [SECTION_TRAK] = put_tracks,
 };
 
 /* ---- The whole --------------------------------------------------------------------------- */
+
+static bool is_left_out(const struct save *save, enum section_id id)
+{
+    return section_may_be_absent(id) && save->section_bytes[id] == 0;
+}
+
+static void warn_of_callbacks(const struct numbering *trackers)
+{
+    for (size_t i = 0; i < trackers->items.n; i++) {
+        const bough_tracker *tracker = trackers->items.at[i];
+        if (tracker->options.unit != BOUGH_UNIT_CUSTOM) continue;
+        log_line(BOUGH_LOG_WARNING,
+                 "a callback cannot be saved, so a custom tracker keeps only its stop strings");
+        return;
+    }
+}
 
 /* `save` starts zeroed. Release its outline after a failure too. */
 static bough_status prepare(struct save *save, bough_tree *tree, const bough_save_options *options)
@@ -208,13 +246,14 @@ static bough_status prepare(struct save *save, bough_tree *tree, const bough_sav
     struct branch *top = &tree->slots.branches[NO_SLOT];
     if (ours->top != 0) TRY(slots_find(&tree->slots, ours->top, &top));
     TRY(outline_make(&save->outline, tree, slots_id(&tree->slots, top)));
+    warn_of_callbacks(&save->outline.trackers);
 
     save->n_bytes = sizeof(struct file_head) + sizeof(uint64_t);
-    for (size_t i = 0; i < N_SECTIONS; i++) {
+    for (enum section_id i = 0; i < N_SECTIONS; i++) {
         struct sink counter = {0};
         put_section[i](&counter, save);
         save->section_bytes[i] = counter.n_bytes;
-        save->n_bytes += sizeof(struct section_head) + counter.n_bytes;
+        if (!is_left_out(save, i)) save->n_bytes += sizeof(struct section_head) + counter.n_bytes;
     }
     return BOUGH_OK;
 }
@@ -227,6 +266,7 @@ static bough_status write_all(const struct save *save, struct sink *sink, struct
     head.checksum = snapshot_head_checksum(&head);
     PUT(sink, head);
     for (enum section_id id = 0; id < N_SECTIONS; id++) {
+        if (is_left_out(save, id)) continue;
         struct section_head section = {.flags = SECTION_REQUIRED,
                                        .n_bytes = save->section_bytes[id]};
         memcpy(section.tag, section_tag(id), sizeof section.tag);

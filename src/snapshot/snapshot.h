@@ -17,6 +17,7 @@ struct saved_logits {
 /* What a node has beside its entry. */
 struct saved_node {
     struct place_record before;
+    struct track_record track;
     bool has_child, is_tip;
     bool is_end; /* of a branch's decoded tokens */
     bool decoded, has_cell;
@@ -28,6 +29,7 @@ struct saved_node {
 struct saved_branch {
     struct branch_record record;
     bough_sampling sampling;
+    struct track_record track;
     node_id decoded;
     uint32_t depth, n_children, youngest; /* item 0 has the roots as its children */
 };
@@ -52,11 +54,12 @@ struct bough_snapshot {
 
     struct origin **grammars;
     bough_bias **biases;
+    bough_tracker **trackers; /* NULL without any */
     struct saved_logits *logits;
     struct history history; /* a node's id is its number */
     struct saved_node *nodes;
     struct saved_branch *branches;
-    size_t n_grammars, n_biases, n_logits, n_nodes, n_branches;
+    size_t n_grammars, n_biases, n_logits, n_trackers, n_nodes, n_branches;
 
     size_t n_cells, n_cells_stored, n_checkpoints;
     size_t max_tokens, max_decoded, max_bias_entries;
@@ -70,6 +73,12 @@ struct bough_snapshot {
 static inline bough_grammar_order place_order(struct place_record place)
 {
     return place.flags & PLACE_SAMPLE_FIRST ? BOUGH_SAMPLE_FIRST : BOUGH_MASK_FIRST;
+}
+
+static inline bough_tracker *snapshot_tracker(const bough_snapshot *snapshot,
+                                              struct track_record track)
+{
+    return track.tracker ? snapshot->trackers[track.tracker] : NULL;
 }
 
 /* The index of a token in `pieces`, or BOUGH_NO_TOKEN. */
@@ -92,6 +101,12 @@ bough_status unread_copy(struct unread *rest, void *record, size_t n_bytes);
 
 #define READ(rest, record) unread_copy(rest, &(record), sizeof(record))
 
+/* Reads how many items there are, which the section has to have room for. */
+bough_status unread_count(struct unread *rest, size_t least_bytes_each, uint32_t *count);
+
+/* Lends a string that ends in a NUL. */
+bough_status unread_string(struct unread *rest, const char **string);
+
 /* Each reads one section, after those before it in SECTION_LIST. What it allocates is bounded by
  * the section's size, and is the snapshot's to free. */
 bough_status snapshot_read_model(bough_snapshot *snapshot, struct unread *rest);
@@ -106,5 +121,6 @@ bough_status snapshot_read_nodes(bough_snapshot *snapshot, struct unread *rest);
 bough_status snapshot_read_branches(bough_snapshot *snapshot, struct unread *rest);
 bough_status snapshot_read_cells(bough_snapshot *snapshot, struct unread *rest);
 bough_status snapshot_read_checkpoints(bough_snapshot *snapshot, struct unread *rest);
+bough_status snapshot_read_tracks(bough_snapshot *snapshot, struct unread *rest);
 
 #endif

@@ -36,7 +36,9 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
     state.sampling.has_seed = true;
 
     TRY(slots_reserve(&tree->slots, 1));
+    TRY(tracks_make_room(tree, ours.tracker));
     TRY(state_set_grammar(tree, &state, ours.grammar));
+    state_set_track(&state, (struct track){.tracker = ours.tracker});
     struct branch *branch = slots_add(&tree->slots, NO_SLOT);
     branch->state = state;
     history_count_end(&tree->history, NO_NODE, 1);

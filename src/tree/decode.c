@@ -129,7 +129,7 @@ static void append_block(bough_tree *tree, struct state *state, const bough_segm
         /* With one section a row is like a token, so a run of them can be moved in parts. */
         if (tree->model->n_sections == 1) entry.end = entry.position + 1;
         entry.in_block = i + 1 < block->n;
-        state->tip = history_append(&tree->history, state->tip, &entry);
+        state_append(tree, state, &entry);
     }
     state->n_tokens += (uint32_t)block->n;
 }
@@ -143,14 +143,16 @@ static node_id append_tokens(bough_tree *tree, struct state *state, const struct
     uint32_t n_decoded = state_n_decoded(state);
     history_retain(history, state->decoded);
     state->tip = state->decoded;
-    for (uint32_t depth = n_decoded + 1; depth <= state->n_tokens; depth++)
-        state->tip = history_append(history, state->tip,
-                                    &history->nodes[history_at(history, pending, depth)].entry);
+    for (uint32_t depth = n_decoded + 1; depth <= state->n_tokens; depth++) {
+        node_id original = history_at(history, pending, depth);
+        state->tip = history_append(history, state->tip, &history->nodes[original].entry);
+        tracks_copy(tree, state->tip, original);
+    }
     tree_release_list(tree, pending);
 
     for (size_t i = state->n_pending; i < job->n_tokens; i++) {
         const struct entry entry = state_next_entry(state, job->tokens[i]);
-        state->tip = history_append(history, state->tip, &entry);
+        state_append(tree, state, &entry);
         state->n_tokens++;
         state->n_pending++;
     }

@@ -87,6 +87,7 @@ static bough_status follow_guesses(bough_tree *tree, const struct job *job, boug
 {
     for (size_t i = 0; i < job->n_guesses; i++) {
         if (token != job->guesses[i] || bough_token_is_end(tree->model, token)) break;
+        if (tracks_stopped(tree, &job->branch->state)) break;
         decode_keep_guess(tree, job, i);
         TRY(branch_advance(tree, job->branch, &token));
         ++*n_accepted;

@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/util.h"
 
+#include <string.h>
+
 bough_status history_init(struct history *history)
 {
     TRY(RESERVE(history->nodes, history->capacity, 1));
@@ -13,13 +15,32 @@ bough_status history_init(struct history *history)
 void history_free(struct history *history)
 {
     bough_free(history->nodes);
+    bough_free(history->marks);
 }
 
 bough_status history_reserve(struct history *history, size_t n)
 {
     if (n >= UINT32_MAX - history->n_live)
         return FAIL(BOUGH_ELIMIT, "a tree holds fewer than %u tokens", UINT32_MAX);
-    return RESERVE(history->nodes, history->capacity, 1 + history->n_live + n);
+    size_t count = 1 + history->n_live + n;
+    TRY(RESERVE(history->nodes, history->capacity, count));
+    if (!history->marks) return BOUGH_OK;
+    return mem_reserve(&history->marks, &history->marks_capacity, count, history->mark_bytes);
+}
+
+bough_status history_widen_marks(struct history *history, size_t mark_bytes)
+{
+    if (mark_bytes <= history->mark_bytes) return BOUGH_OK;
+    uint8_t *marks = mem_alloc(history->capacity, mark_bytes);
+    if (!marks) return FAIL_NO_MEMORY();
+    for (size_t id = 1; history->marks && id <= history->n_made; id++)
+        memcpy(marks + id * mark_bytes, history->marks + id * history->mark_bytes,
+               history->mark_bytes);
+    bough_free(history->marks);
+    history->marks = marks;
+    history->mark_bytes = mark_bytes;
+    history->marks_capacity = history->capacity;
+    return BOUGH_OK;
 }
 
 static struct tally tally_with(struct tally tally, const struct entry *entry)

@@ -59,6 +59,8 @@ struct history {
     node_id first_free;
     int32_t n_cells;        /* nodes with holders, */
     size_t n_resident_ends; /* and the sum of their n_ends */
+    uint8_t *marks;         /* NULL, or one for each node; see tracks.h */
+    size_t mark_bytes, marks_capacity;
 };
 
 bough_status history_init(struct history *history);
@@ -66,6 +68,9 @@ void history_free(struct history *history);
 
 /* Makes sure that `n` more nodes can be made. The calls that make them cannot fail. */
 bough_status history_reserve(struct history *history, size_t n);
+
+/* Makes each mark at least this large. What is new in those of today's nodes is zeros. */
+bough_status history_widen_marks(struct history *history, size_t mark_bytes);
 
 /* A new node after `tip`, with a hold of its own on entry->before. The caller's reference to `tip`
  * becomes one to the new node. tree_release_list() gives a reference up. */

@@ -30,7 +30,10 @@ static bough_status plan(bough_tree *tree, struct jump *jump, size_t max_tokens)
     size_t first = tokens->count;
     bough_matcher place = state->matcher;
     TRY(forced_tokens(&forcing, &place, tokens));
-    jump->n_tokens = tokens->count - first;
+    if (tokens->count > first)
+        jump->n_tokens =
+            tracks_until_stop(tree, state, tokens->items + first, tokens->count - first);
+    tokens->count = first + jump->n_tokens;
 
     /* A rewind may come back to any of them. */
     TRY(RESERVE(tree->jumps.places, tree->jumps.places_capacity, tokens->count));

@@ -119,7 +119,7 @@ void branch_accept(bough_tree *tree, struct branch *branch, struct entry entry, 
     placed.scored = entry.scored;
     placed.logprob = entry.logprob;
     placed.filtered_logprob = entry.filtered_logprob;
-    state->tip = history_append(&tree->history, state->tip, &placed);
+    state_append(tree, state, &placed);
     state->matcher = after;
     rows_release(&tree->rows, &state->logits);
     state->output_pass = 0;

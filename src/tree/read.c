@@ -64,14 +64,20 @@ bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t f
 bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
                                unsigned flags, const char **text, size_t *n_bytes)
 {
-    REQUIRE(tree);
+    struct branch *found;
+    FIND(tree, branch, &found);
     REQUIRE(text);
     REQUIRE(n_bytes);
-    TRY(tree_check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL));
+    TRY(tree_check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL | BOUGH_TEXT_STOP));
     bough_text_cursor start = {0}, *place = cursor ? cursor : &start;
     const bough_token *tokens;
     size_t n;
     TRY(bough_branch_tokens(tree, branch, place->token, &tokens, &n));
-    return text_read(&tree->lent.text, &tree->model->tokens, tokens, n, place, flags, text,
+    bough_text_cursor end = {found->state.n_tokens, 0};
+    if (flags & BOUGH_TEXT_STOP) {
+        if (tracks_stopped(tree, &found->state)) flags |= BOUGH_TEXT_FINAL;
+        end = tracks_text_end(tree, &found->state, flags & BOUGH_TEXT_FINAL);
+    }
+    return text_read(&tree->lent.text, &tree->model->tokens, tokens, n, place, end, flags, text,
                      n_bytes);
 }

@@ -35,6 +35,7 @@ bough_status branch_rewind(bough_tree *tree, struct branch *branch, uint32_t n_t
 
     const struct entry *undone = &nodes[first_undone].entry;
     state_set_matcher(tree, state, &undone->before, (bough_grammar_order)undone->order);
+    state_set_track(state, tracks_at(tree, first_undone));
     uint32_t n_accepts = nodes[old].tally.n_accepted - nodes[tip].tally.n_accepted;
     state->n_draws -= MIN(state->n_draws, n_accepts);
     rows_release(&tree->rows, &state->logits);

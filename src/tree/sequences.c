@@ -135,6 +135,7 @@ void tree_release_list(bough_tree *tree, node_id tip)
         store_remove(tree, node->cell);
         store_remove(tree, node->checkpoint);
         mask_release_matcher(&tree->mask, &node->entry.before);
+        bough_tracker_free(tracks_at(tree, tip).tracker);
         node_id parent = node->parent;
         history_recycle(&tree->history, tip);
         tip = parent;

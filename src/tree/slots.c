@@ -23,7 +23,7 @@ void slots_free(struct slots *slots)
 
 bough_status slots_check_not_steering(const struct slots *slots)
 {
-    return slots->steering ? FAIL(BOUGH_EINVAL, "a steer callback cannot call its tree") : BOUGH_OK;
+    return slots->steering ? FAIL(BOUGH_EINVAL, "a callback cannot call its tree") : BOUGH_OK;
 }
 
 bough_status slots_reserve(struct slots *slots, size_t n)

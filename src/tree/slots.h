@@ -3,7 +3,7 @@
 #define BOUGH_TREE_SLOTS_H
 
 #include "grammar/matcher.h"
-#include "tree/history.h"
+#include "tree/tracks.h"
 
 typedef uint32_t slot_id;
 
@@ -24,6 +24,7 @@ struct state {
 
     bough_matcher matcher; /* past the accepted tokens, pending ones included */
     bough_grammar_order order;
+    struct track track;
 
     /* The pass that gave its logits, and the index there. Pass 0 is none; a fork starts with it. */
     uint64_t output_pass;

@@ -9,6 +9,7 @@ void state_retain(bough_tree *tree, const struct state *state)
     if (state->logits) state->logits->n_refs++;
     matcher_retain(&state->matcher);
     bias_retain(state->bias);
+    tracker_retain(state->track.tracker);
 }
 
 static void leave_end(bough_tree *tree, node_id decoded)
@@ -28,6 +29,7 @@ void state_release(bough_tree *tree, struct state *state)
     rows_release(&tree->rows, &state->logits);
     mask_release_matcher(&tree->mask, &state->matcher);
     state_take_bias(state, NULL);
+    state_set_track(state, (struct track){0});
 }
 
 void state_set_decoded(bough_tree *tree, struct state *state, node_id decoded)
@@ -44,6 +46,19 @@ struct entry state_next_entry(const struct state *state, bough_token token)
     int32_t position = state->position + (int32_t)state->n_pending;
     return (struct entry){token, .order = (uint8_t)state->order, .position = position,
                           .end = position + 1, .before = state->matcher};
+}
+
+void state_append(bough_tree *tree, struct state *state, const struct entry *entry)
+{
+    state->tip = history_append(&tree->history, state->tip, entry);
+    tracks_mark(tree, state->tip, state->track);
+}
+
+void state_set_track(struct state *state, struct track track)
+{
+    tracker_retain(track.tracker);
+    bough_tracker_free(state->track.tracker);
+    state->track = track;
 }
 
 void state_take_bias(struct state *state, bough_bias *bias)

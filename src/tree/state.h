@@ -26,6 +26,13 @@ void state_set_decoded(bough_tree *tree, struct state *state, node_id decoded);
 /* The entry for a token after all that it has, which is neither accepted nor scored. */
 struct entry state_next_entry(const struct state *state, bough_token token);
 
+/* Adds a node, which has been reserved, after the state's tip. The counts are left to the caller.
+ */
+void state_append(bough_tree *tree, struct state *state, const struct entry *entry);
+
+/* Takes a hold on the track's tracker, in place of the state's own. */
+void state_set_track(struct state *state, struct track track);
+
 /* Takes over a hold on `bias`, which may be NULL, in place of the state's own. */
 void state_take_bias(struct state *state, bough_bias *bias);
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/utf8.h"
+#include "base/util.h"
 
 #include <string.h>
 
@@ -24,7 +25,7 @@ static size_t piece_length(const struct pieces *pieces, size_t i)
     const struct token_table *table = pieces->table;
     bough_token token = pieces->tokens[i];
     if (token == BOUGH_NO_TOKEN) return 0;
-    if (table->flags[token] & BOUGH_TOKEN_CONTROL && !pieces->with_control) return 0;
+    if (table_is_silent(table, token) && !pieces->with_control) return 0;
     return table->offsets[token + 1] - table->offsets[token];
 }
 
@@ -66,7 +67,7 @@ static bough_status write_text(struct text_buffers *buffers, size_t *at, size_t 
 
 bough_status text_read(struct text_buffers *buffers, const struct token_table *table,
                        const bough_token *tokens, size_t n, bough_text_cursor *cursor,
-                       unsigned flags, const char **text, size_t *n_bytes)
+                       bough_text_cursor end, unsigned flags, const char **text, size_t *n_bytes)
 {
     const struct pieces pieces = {table, tokens, n, flags & BOUGH_TEXT_CONTROL};
     bough_text_cursor place = *cursor;
@@ -76,10 +77,14 @@ bough_status text_read(struct text_buffers *buffers, const struct token_table *t
 
     size_t n_joined;
     TRY(join_pieces(&pieces, buffers, &n_joined));
-    TRY(write_text(buffers, &place.byte, n_joined, flags & BOUGH_TEXT_FINAL, n_bytes));
+    size_t n_whole = end.token > place.token ? end.token - place.token : 0;
+    for (size_t i = n_whole; i < n; i++) n_joined -= piece_length(&pieces, i);
+    if (end.token >= place.token) n_joined += end.byte;
+    TRY(write_text(buffers, &place.byte, MAX(n_joined, place.byte), flags & BOUGH_TEXT_FINAL,
+                   n_bytes));
     *text = buffers->text;
 
-    for (size_t i = 0; i < n && place.byte >= piece_length(&pieces, i); i++) {
+    for (size_t i = 0; i < n_whole && place.byte >= piece_length(&pieces, i); i++) {
         place.byte -= piece_length(&pieces, i);
         place.token++;
     }

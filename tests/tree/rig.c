@@ -174,6 +174,13 @@ bough_metrics metrics_of(bough_branch branch)
     return metrics;
 }
 
+bough_boundary boundary_of(bough_branch branch)
+{
+    bough_boundary boundary;
+    assert_ok(bough_branch_get_boundary(tree, branch, &boundary, sizeof boundary));
+    return boundary;
+}
+
 bough_tree_info pressure(void)
 {
     bough_tree_info info;
@@ -331,6 +338,10 @@ uint64_t branch_print(bough_branch branch)
         info.has_logits, pressure().n_branches, info.complete,  info.waiting,  info.grammar_order};
     for (size_t i = 0; i < COUNT_OF(counts); i++) sum.state = rng_next(&sum) + counts[i];
     hash(&sum, &metrics, sizeof metrics);
+    bough_boundary boundary = boundary_of(branch);
+    const size_t found[] = {boundary.has_tracker, boundary.unit, boundary.n_units,
+                            boundary.stopped};
+    hash(&sum, found, sizeof found);
     const char *allowed = allowed_by(branch);
     hash(&sum, allowed, strlen(allowed));
 

@@ -68,6 +68,7 @@ bough_token sample_of(bough_branch branch);
 
 bough_branch_info info_of(bough_branch branch);
 bough_metrics metrics_of(bough_branch branch);
+bough_boundary boundary_of(bough_branch branch);
 bough_tree_info pressure(void);
 const float *logits_of(bough_branch branch);
 

@@ -130,7 +130,7 @@ TEST(s5_a_callback_that_calls_its_tree_is_refused)
     bough_token got[3], expected[3];
     set_steer(root, meddle, statuses);
     generate(root, 3, got);
-    assert_non_null(strstr(bough_last_error(), "a steer callback cannot call its tree"));
+    assert_non_null(strstr(bough_last_error(), "a callback cannot call its tree"));
     for (size_t i = 0; i < COUNT_OF(statuses); i++) assert_int_not_equal(statuses[i], BOUGH_OK);
     generate(twin, 3, expected);
     assert_memory_equal(got, expected, sizeof got);

@@ -1,0 +1,1 @@
+target_sources(bough PRIVATE sentences.c stops.c tracker.c)
