@@ -661,6 +661,12 @@ bough_status bough_branch_fast_forward(bough_tree *tree, bough_branch parent, bo
  * recurrent or hybrid model then replays from the nearest checkpoint. */
 bough_status bough_branch_rewind(bough_tree *tree, bough_branch branch, size_t n_tokens);
 
+/* Makes the tokens that a branch has accepted as if they had been prefilled, so that its cells can
+ * be the prompt of unrelated work: it is left with no penalty history, metrics, grammar or tracker,
+ * and a rewind brings none back. It can have no pending token (BOUGH_EPENDING), and no other branch
+ * may share an accepted one (BOUGH_EINVAL). */
+bough_status bough_branch_forget_accepts(bough_tree *tree, bough_branch branch);
+
 /* When a branch's grammar is asked; see bough_branch_set_grammar_order(). */
 typedef enum bough_grammar_order { BOUGH_MASK_FIRST, BOUGH_SAMPLE_FIRST } bough_grammar_order;
 
@@ -773,6 +779,15 @@ bough_status bough_tree_flush(bough_tree *tree, const bough_branch *branches, si
  * memory, and computes its logits if it lacks them and has no pending token. That cures a poisoned
  * one. */
 bough_status bough_branch_replay(bough_tree *tree, bough_branch branch);
+
+/* The cells that these branches take together, parked or not; a shared one counts once. They can
+ * share a decode if that and its tokens fit the tree's n_cells. A branch may appear many times. */
+bough_status bough_tree_count_cells(bough_tree *tree, const bough_branch *branches, size_t n,
+                                    size_t *n_cells);
+
+/* Parks every branch. Those that come back then lie in the cache as they would in a new tree, and
+ * so round the same way. BOUGH_ELIMIT if max_parked_bytes has no room for all of the cells. */
+bough_status bough_tree_park(bough_tree *tree);
 
 /* A stream is a list of segments, each a run of tokens or a block of embedding rows. */
 typedef struct bough_segment {
@@ -1617,6 +1632,12 @@ enum { BOUGH_TOP_RAW = 1 /* by the raw logits, with no regard to grammar, bias o
 bough_status bough_branch_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
                                      bough_choice *choices, size_t capacity, size_t *n_choices,
                                      double *log_mass);
+
+/* A prefill that scores as a bough_run does, and also fills `top`, [n_tokens, n_top], with the
+ * likeliest in each token's place by the raw logits, best first. BOUGH_NO_TOKEN stands where there
+ * are fewer, and for all of the first token's if the branch had no logits. */
+bough_status bough_branch_score(bough_tree *tree, bough_branch branch, const bough_token *tokens,
+                                size_t n_tokens, float *logprobs, bough_choice *top, size_t n_top);
 
 /* A place in a random stream. */
 typedef struct bough_draw {

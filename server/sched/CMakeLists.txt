@@ -1,5 +1,14 @@
 add_library(bough_sched STATIC
-  request.c
+  admit.c
+  cache.c
+  loop.c
+  pass.c
+  replies.c
+  scheduler.c
+  seats.c
+  task.c
+  task_events.c
+  units.c
 )
 target_include_directories(bough_sched PUBLIC ..)
 target_link_libraries(bough_sched PUBLIC bough PRIVATE Threads::Threads PkgConfig::xxhash m)

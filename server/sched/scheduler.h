@@ -19,15 +19,17 @@ struct scheduler_error {
 /* ---- The scheduler ------------------------------------------------------------------------ */
 
 struct scheduler_options {
-    bough_tree_options tree; /* n_sequences is also how many choices take part in one pass */
-    size_t max_queue;        /* tasks and calls that may wait for their turn: 256 */
+    /* n_sequences is also how many choices take part in one pass. The default of max_parked_bytes
+     * is 1 GiB here, and the cache gives way at three quarters of it. */
+    bough_tree_options tree;
+    size_t max_queue; /* tasks and calls that may wait for their first turn: 256 */
     /* Prompt tokens in a pass that also carries running replies: 64. It bounds their pause. */
     size_t prefill_chunk;
-    /* Finished requests stay cached until they have been unused for this long (600 s), or until
-     * the cache's tokens pass this count (0: eight times the cells), the oldest going first. */
+    /* A task that has run for this many passes makes way for one that has waited as long: 512. */
+    uint64_t turn_passes;
+    /* Prompts and replies stay cached for this long: 600 s. At 0 only simultaneous tasks share. */
     double cache_seconds;
-    size_t max_cached_tokens;
-    bool no_cache; /* keep nothing once a task has ended */
+    size_t max_cached_tokens; /* beyond them the oldest go first; 0 is eight times the cells */
     size_t
         max_backlog; /* unread events at which a task is paused until its reader goes on: 1,024 */
 };
@@ -172,7 +174,7 @@ extern const double scheduler_bucket_seconds[SCHEDULER_N_BUCKETS];
 struct scheduler_stats {
     /* As of the last pass. */
     bough_tree_info tree;   /* its branches and cells include the cache's */
-    size_t n_queued;        /* tasks and calls that wait for their turn */
+    size_t n_queued;        /* tasks and calls that wait for their first turn */
     size_t n_running;       /* tasks that were admitted and have not ended, */
     size_t n_paused;        /* and those of them that wait for their reader */
     size_t n_task_branches; /* branches that tasks hold, and not the cache */

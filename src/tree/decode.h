@@ -15,6 +15,9 @@ struct job {
     float *logprobs; /* may be NULL, and is if `tokens` is */
     bool recomputes; /* it decodes the branch's last token again, for its dropped logits alone */
 
+    bough_choice *top; /* [n_tokens, n_top], beside `logprobs` */
+    size_t n_top;
+
     /* Decoded after the tokens, each with logits, but not recorded: see decode_keep_guess(). All
      * jobs of a wave with guesses have to fit one pass. */
     const bough_token *guesses;
@@ -86,6 +89,9 @@ void decode_keep_guess(bough_tree *tree, const struct job *job, size_t at);
 
 /* Likewise. Takes back the cells of the job's guesses that were not kept. */
 void decode_drop_guesses(bough_tree *tree, const struct job *job);
+
+/* scoring.c. Fills the job's `top` for one of its tokens, from the logits before it or NULL. */
+void job_list_top(const bough_tree *tree, const struct job *job, size_t token, const float *logits);
 
 /* ---- For decode.c ------------------------------------------------------------------------ */
 

@@ -72,6 +72,7 @@ static void read_output(bough_tree *tree, struct output output, bool cannot_fail
         struct softmax softmax =
             softmax_of(tree->rows.kernels, logits, NULL, tree->rows.n_vocab, NULL);
         job->logprobs[following] = (float)softmax_logprob(softmax, logits[job->tokens[following]]);
+        job_list_top(tree, job, following, logits);
         return;
     }
     if (job->recomputes) {
