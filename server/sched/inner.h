@@ -150,8 +150,8 @@ void scheduler_wake(struct scheduler *scheduler);
 /* With the lock held. Counts one more task or call in, if it may come. */
 enum scheduler_answer scheduler_let_in(struct scheduler *scheduler);
 
-__attribute__((format(printf, 3, 4))) void error_set(struct scheduler_error *error,
-                                                     bough_status status, const char *format, ...);
+__attribute__((format(printf, 3, 4))) void
+scheduler_error_set(struct scheduler_error *error, bough_status status, const char *format, ...);
 
 /* ---- loop.c ------------------------------------------------------------------------------ */
 

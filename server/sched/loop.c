@@ -9,8 +9,8 @@ void task_end(struct task *task, bough_status status)
     if (status != BOUGH_OK) {
         /* These two are also returned here, and then the library has not heard of them. */
         bool is_ours = status == BOUGH_ENOMEM || status == BOUGH_EABORTED;
-        error_set(&task->error, status, "%s",
-                  is_ours ? bough_status_message(status) : bough_last_error());
+        scheduler_error_set(&task->error, status, "%s",
+                            is_ours ? bough_status_message(status) : bough_last_error());
         task->last.kind = TASK_FAILED;
         task->last.error = &task->error;
     }

@@ -40,7 +40,8 @@ bool condition_wait(struct scheduler *scheduler, pthread_cond_t *condition, doub
     return pthread_cond_timedwait(condition, &scheduler->lock, &until) != ETIMEDOUT;
 }
 
-void error_set(struct scheduler_error *error, bough_status status, const char *format, ...)
+void scheduler_error_set(struct scheduler_error *error, bough_status status, const char *format,
+                         ...)
 {
     error->status = status;
     va_list arguments;
@@ -148,12 +149,13 @@ static bool start(struct scheduler *scheduler, struct scheduler_error *error)
 {
     bough_status status = make_tree(scheduler);
     if (status != BOUGH_OK) {
-        error_set(error, status, "%s", bough_last_error());
+        scheduler_error_set(error, status, "%s", bough_last_error());
         return false;
     }
     int failure = make_buffers(scheduler) ? start_thread(scheduler) : ENOMEM;
     if (failure)
-        error_set(error, BOUGH_ENOMEM, "the scheduler cannot start: %s", strerror(failure));
+        scheduler_error_set(error, BOUGH_ENOMEM, "the scheduler cannot start: %s",
+                            strerror(failure));
     return !failure;
 }
 
@@ -177,8 +179,8 @@ struct scheduler *scheduler_create(bough_model *model, const struct scheduler_op
     const char *fault = find_bad_option(options);
     struct scheduler *scheduler = fault ? NULL : calloc(1, sizeof *scheduler);
     if (!scheduler) {
-        error_set(error, fault ? BOUGH_EINVAL : BOUGH_ENOMEM, "%s",
-                  fault ? fault : "out of memory");
+        scheduler_error_set(error, fault ? BOUGH_EINVAL : BOUGH_ENOMEM, "%s",
+                            fault ? fault : "out of memory");
         return NULL;
     }
     scheduler->options = *options;

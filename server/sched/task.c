@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define REFUSE(error, ...) (error_set(error, __VA_ARGS__), false)
+#define REFUSE(error, ...) (scheduler_error_set(error, __VA_ARGS__), false)
 
 void task_request_init(struct task_request *request)
 {
@@ -85,7 +85,7 @@ enum scheduler_answer scheduler_submit(struct scheduler *scheduler,
     if (!check_request(scheduler, request, &n_cells, error)) return SCHEDULER_REFUSED;
     struct task *made = make_task(scheduler, request, n_cells);
     if (!made) {
-        error_set(error, BOUGH_ENOMEM, "out of memory");
+        scheduler_error_set(error, BOUGH_ENOMEM, "out of memory");
         return SCHEDULER_REFUSED;
     }
 
@@ -95,9 +95,10 @@ enum scheduler_answer scheduler_submit(struct scheduler *scheduler,
     pthread_mutex_unlock(&scheduler->lock);
 
     if (answer == SCHEDULER_BUSY)
-        error_set(error, BOUGH_ELIMIT, "the queue is full, with %zu waiting",
-                  scheduler->options.max_queue);
-    if (answer == SCHEDULER_DRAINING) error_set(error, BOUGH_EABORTED, "the server is stopping");
+        scheduler_error_set(error, BOUGH_ELIMIT, "the queue is full, with %zu waiting",
+                            scheduler->options.max_queue);
+    if (answer == SCHEDULER_DRAINING)
+        scheduler_error_set(error, BOUGH_EABORTED, "the server is stopping");
     if (answer == SCHEDULER_OK)
         *task = made;
     else
