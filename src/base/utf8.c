@@ -32,3 +32,12 @@ uint32_t utf8_code_point(const char *character, size_t n_bytes)
     for (size_t i = 1; i < n_bytes; i++) code_point = code_point << 6 | (character[i] & 0x3F);
     return code_point;
 }
+
+size_t utf8_encode(uint32_t code_point, char character[UTF8_MAX_BYTES])
+{
+    size_t n_bytes = code_point < 0x80 ? 1 : code_point < 0x800 ? 2 : code_point < 0x10000 ? 3 : 4;
+    for (size_t i = n_bytes; i-- > 1; code_point >>= 6)
+        character[i] = (char)(0x80 | (code_point & 0x3F));
+    character[0] = (char)(n_bytes == 1 ? code_point : 0xFF00 >> n_bytes | code_point);
+    return n_bytes;
+}

@@ -23,4 +23,9 @@ size_t utf8_valid_prefix(const char *text, size_t n_bytes);
 /* The code point of one valid UTF-8 character. */
 uint32_t utf8_code_point(const char *character, size_t n_bytes);
 
+enum { UTF8_MAX_BYTES = 4 };
+
+/* The reverse. Returns how many bytes it wrote. */
+size_t utf8_encode(uint32_t code_point, char character[UTF8_MAX_BYTES]);
+
 #endif

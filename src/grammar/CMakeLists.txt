@@ -1,6 +1,7 @@
 # The front ends.
 target_sources(bough PRIVATE
   gbnf.c
+  parts.c
   regex.c
   regex_property.c
   regex_set.c

@@ -2,6 +2,7 @@
  * llama.cpp's grammars alike, and lets a rule continue on the next line in any way. */
 #include "grammar/gbnf.h"
 
+#include "base/utf8.h"
 #include "base/util.h"
 #include "grammar/source.h"
 #include "grammar/vocab.h"
@@ -18,7 +19,7 @@ struct name {
 struct gbnf {
     struct source source;
     struct rules *rules;
-    const bough_vocab *vocab;
+    struct parts *parts;
     struct interner ids;
     ARRAY(struct name) names;   /* by id - 1 */
     ARRAY(struct range) ranges; /* of the class that is being read */
@@ -129,16 +130,19 @@ static bool goes_on(struct source *source, const char *open, const char *close)
     return source_ok(source) && !source_take(source, close);
 }
 
+static uint32_t read_string_char(struct source *source)
+{
+    const char *at = source->at;
+    uint32_t c = read_char(source);
+    if (c <= MAX_CODE_POINT && (c < FIRST_SURROGATE || c > LAST_SURROGATE)) return c;
+    source_fail(source, at, BOUGH_EGRAMMAR, "U+%04X is not a character", c);
+    return 0;
+}
+
 static void push_string(struct source *source)
 {
-    for (const char *open = source->at++; goes_on(source, open, "\"");) {
-        const char *at = source->at;
-        uint32_t c = read_char(source);
-        if (c > MAX_CODE_POINT || (c >= 0xD800 && c <= 0xDFFF))
-            source_fail(source, at, BOUGH_EGRAMMAR, "U+%04X is not a character", c);
-        else
-            source_push(source, term_char(source->terms, c));
-    }
+    for (const char *open = source->at++; goes_on(source, open, "\"");)
+        source_push(source, term_char(source->terms, read_string_char(source)));
 }
 
 static void read_member(struct gbnf *gbnf)
@@ -196,11 +200,12 @@ static bough_token read_token(struct gbnf *gbnf)
     if (!source_ok(source)) return BOUGH_NO_TOKEN;
 
     size_t n_bytes = (size_t)(source->at - open);
-    bough_token token = gbnf->vocab ? find_token(gbnf->vocab, open, n_bytes) : BOUGH_NO_TOKEN;
+    const bough_vocab *vocab = gbnf->parts->vocab;
+    bough_token token = vocab ? find_token(vocab, open, n_bytes) : BOUGH_NO_TOKEN;
     if (token == BOUGH_NO_TOKEN)
         source_fail(source, open, BOUGH_EGRAMMAR,
-                    gbnf->vocab ? "the vocabulary has no token `%.*s`"
-                                : "the token `%.*s` needs a vocabulary",
+                    vocab ? "the vocabulary has no token `%.*s`"
+                          : "the token `%.*s` needs a vocabulary",
                     source_shown(open, n_bytes), open);
     return token;
 }
@@ -231,8 +236,44 @@ static term read_token_item(struct gbnf *gbnf)
     bool negated = source_take(&gbnf->source, "!");
     bough_token token = read_token(gbnf);
     if (token == BOUGH_NO_TOKEN) return NOTHING;
-    return negated ? other_tokens(gbnf->source.terms, gbnf->vocab, token)
+    return negated ? other_tokens(gbnf->source.terms, gbnf->parts->vocab, token)
                    : tokens_from(gbnf->source.terms, token, token + 1);
+}
+
+/* ---- Parts ---- */
+
+static void read_bytes(struct source *source, byte_array *bytes)
+{
+    skip_blanks(source);
+    const char *open = source->at;
+    if (!source_take(source, "\"")) fail_unexpected(source, "a \"string\"");
+    while (source_ok(source) && goes_on(source, open, "\"")) {
+        char character[UTF8_MAX_BYTES];
+        size_t n_bytes = utf8_encode(read_string_char(source), character);
+        APPEND(&source->terms->budget, *bytes, character, n_bytes);
+    }
+    skip_blanks(source);
+}
+
+static term read_part(struct gbnf *gbnf)
+{
+    static const char *const OPENERS[] = {
+        [PART_GBNF] = "%gbnf(",
+        [PART_REGEX] = "%regex(",
+        [PART_SCHEMA] = "%schema(",
+        [PART_CLOSED_SCHEMA] = "%closed-schema(",
+    };
+    struct source *source = &gbnf->source;
+    struct part part = {.outer_text = source->text, .at = source->at};
+    while (part.kind < COUNT_OF(OPENERS) && !source_take(source, OPENERS[part.kind])) part.kind++;
+    if (part.kind == COUNT_OF(OPENERS)) {
+        fail_unexpected(source, "`%gbnf(`, `%regex(`, `%schema(` or `%closed-schema(`");
+        return NOTHING;
+    }
+    read_bytes(source, &part.text);
+    if (source_take(source, ",")) read_bytes(source, &part.label);
+    if (!source_take(source, ")")) fail_unexpected(source, "`)`");
+    return parts_add(gbnf->parts, part);
 }
 
 /* ---- Expressions ---- */
@@ -257,6 +298,7 @@ static term read_item(struct gbnf *gbnf, int depth)
     case '(': return read_group(gbnf, depth);
     case '<':
     case '!': return read_token_item(gbnf);
+    case '%': return read_part(gbnf);
     case '.': source->at++; return ANY_CHAR;
     case '*':
     case '+':
@@ -346,7 +388,7 @@ static void read_rule(struct gbnf *gbnf)
     gbnf->rules->bodies.at[name.rule] = body;
 }
 
-static void link_rules(struct gbnf *gbnf)
+static void link_rules(struct gbnf *gbnf, term *start)
 {
     struct source *source = &gbnf->source;
     for (size_t i = 0; i < gbnf->names.n; i++) {
@@ -357,23 +399,23 @@ static void link_rules(struct gbnf *gbnf)
     }
     const struct name *root = find_name(gbnf, "root", 4);
     if (root && root->defined)
-        gbnf->rules->start = term_call(source->terms, root->rule);
+        *start = term_call(source->terms, root->rule);
     else
         source_fail(source, source->text, BOUGH_EGRAMMAR, "there is no rule `root` to start from");
 }
 
-bough_status gbnf_compile(struct rules *rules, const bough_vocab *vocab, const char *text,
-                          size_t n_bytes)
+bough_status gbnf_compile(struct parts *parts, const char *text, size_t n_bytes, term *start)
 {
+    struct rules *rules = parts->rules;
     struct gbnf gbnf = {
         .source = {.text = text, .at = text, .end = text + n_bytes, .terms = &rules->terms},
         .rules = rules,
-        .vocab = vocab};
+        .parts = parts};
     struct source *source = &gbnf.source;
 
     skip_blanks(source);
     while (source->at < source->end && source_ok(source)) read_rule(&gbnf);
-    link_rules(&gbnf);
+    link_rules(&gbnf, start);
 
     interner_free(&gbnf.ids);
     RELEASE(&source->terms->budget, gbnf.names);

@@ -2,8 +2,8 @@
 #include "base/sized.h"
 #include "base/utf8.h"
 #include "grammar/automaton.h"
-#include "grammar/gbnf.h"
 #include "grammar/matcher.h"
+#include "grammar/parts.h"
 #include "grammar/regex.h"
 #include "grammar/schema/schema.h"
 #include "grammar/source.h"
@@ -62,14 +62,12 @@ static bough_status compile_rules(struct program *program, bough_grammar_kind ki
                                   const bough_grammar_options *options)
 {
     struct rules *rules = &program->rules;
-    if (n_bytes >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3, n_bytes -= 3;
+    skip_byte_order_mark(&text, &n_bytes);
     TRY(check_text(text, n_bytes));
     TRY(terms_init(&rules->terms, options->max_work, options->max_memory));
     switch (kind) {
     case BOUGH_GRAMMAR_GBNF:
-        TRY(gbnf_compile(rules, program->vocab, text, n_bytes));
-        rules_inline(rules);
-        rules_finish(rules);
+        TRY(parts_compile(rules, program->vocab, text, n_bytes, options));
         break;
     case BOUGH_GRAMMAR_REGEX:
         TRY(regex_compile(&rules->terms, text, n_bytes, REGEX_WHOLE, &rules->start));

@@ -218,6 +218,68 @@ TEST(long_grammars_are_no_harder)
     free(choice);
 }
 
+#define LIST_OF(type)                                                                              \
+    "%schema(\"{\\\"items\\\": {\\\"$ref\\\": \\\"#/$defs/x\\\"}, \\\"$defs\\\": {\\\"x\\\": "     \
+    "{\\\"type\\\": \\\"" type "\\\"}}}\")"
+
+TEST(parts_have_names_of_their_own)
+{
+    static const char SCHEMAS[] = "root ::= " LIST_OF("integer") " \"|\" " LIST_OF("null");
+    assert_true(is_sentence(SCHEMAS, "[1, 2]|[null]"));
+    assert_false(is_sentence(SCHEMAS, "[null]|[null]"));
+    assert_false(is_sentence(SCHEMAS, "[1]|[1]"));
+
+    static const char RULES[] = "root ::= x %gbnf(\"root ::= x root?\\nx ::= [é]\") x\nx ::= [a]";
+    assert_true(is_sentence(RULES, "aééa"));
+    assert_false(is_sentence(RULES, "aaa"));
+
+    /* A lookahead sees to the end of its own part, and no further. */
+    static const char UNTIL[] = "root ::= (%regex(\"(?!.*ab).*\") \"ab\"){2}";
+    assert_true(is_sentence(UNTIL, "baabbab"));
+    assert_false(is_sentence(UNTIL, "ababab"));
+}
+
+TEST(a_closed_schema_takes_other_keys_only_if_it_speaks_of_them)
+{
+#define CLOSED(more) "root ::= %closed-schema(\"{\\\"properties\\\": {\\\"a\\\": {}}" more "}\")"
+    assert_true(is_sentence(CLOSED(""), "{\"a\": {\"b\": 1}}"));
+    assert_false(is_sentence(CLOSED(""), "{\"a\": 1, \"b\": 1}"));
+    assert_true(is_sentence(CLOSED(", \\\"additionalProperties\\\": true"), "{\"b\": 1}"));
+    assert_true(is_sentence(CLOSED(", \\\"required\\\": [\\\"b\\\"]"), "{\"b\": 1}"));
+    assert_true(is_sentence(CLOSED(", \\\"minProperties\\\": 2"), "{\"a\": 1, \"b\": 1}"));
+}
+
+TEST(a_broken_part_is_named)
+{
+    static const char *const cases[][2] = {
+        {"root ::= [a] | %schema(\"false\")",
+         "in the part at line 1, column 16: no JSON value satisfies the schema"},
+        {"root ::= [a] | %gbnf(\"root ::= root\", \"loop\")", "loop: no text matches it"},
+        {"root ::= %gbnf(\"root ::= %regex(\\\"a(\\\", \\\"in\\\")\", \"out\")",
+         "out: in: line 1, column 2"},
+        {"root ::= %gbnf(\"root ::= x\")\nx ::= [a]", "the rule `x` is not defined"},
+        {"root ::= %schema(\"{\")", "in the part at line 1, column 10: line 1, column 1"},
+        {"root ::= %json(\"{}\")", "expected `%gbnf(`"},
+        {"root ::= %regex(a)", "expected a \"string\""},
+        {"root ::= %regex(\"a\"", "expected `)`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_fails(compile(NULL, cases[i][0], &(bough_matcher *){0}), BOUGH_EGRAMMAR,
+                     cases[i][1]);
+
+    static struct draft nested, outer;
+    draft_add(&nested, "root ::= [a]");
+    for (int depth = 1; depth <= 9; depth++) {
+        assert_true(is_sentence(nested.text, "a"));
+        draft_cut(&outer, 0);
+        for (const char *c = nested.text; *c; c++)
+            draft_add(&outer, "%s%c", strchr("\"\\", *c) ? "\\" : "", *c);
+        draft_cut(&nested, 0);
+        draft_add(&nested, "root ::= %%gbnf(\"%s\")", outer.text);
+    }
+    assert_fails(compile(NULL, nested.text, &(bough_matcher *){0}), BOUGH_ELIMIT, "8 deep");
+}
+
 static bool fail_one(size_t n_bytes __attribute__((unused)), void *countdown)
 {
     return --*(int *)countdown != 0;
@@ -226,7 +288,8 @@ static bool fail_one(size_t n_bytes __attribute__((unused)), void *countdown)
 TEST(any_allocation_may_fail)
 {
     static const char *const texts[] = {[BOUGH_GRAMMAR_GBNF] =
-                                            "root ::= (x [a-c]){2} !<[0]>\nx ::= \"x\" root?",
+                                            "root ::= (x [a-c]){2} !<[0]>\nx ::= \"x\" root? "
+                                            "%gbnf(\"root ::= [b]\", \"b\") %schema(\"{}\")",
                                         [BOUGH_GRAMMAR_REGEX] = "^(?!ab)([a-c]\\b,?)+\\p{Lu}$"};
     for (bough_grammar_kind kind = 0; kind < COUNT_OF(texts); kind++) {
         for (int n = 1, countdown = 0; countdown <= 0; n++) {
@@ -251,6 +314,9 @@ int main(void)
         cmocka_unit_test(a_broken_grammar_gives_place_and_cause),
         cmocka_unit_test(nesting_has_a_limit),
         cmocka_unit_test(long_grammars_are_no_harder),
+        cmocka_unit_test(parts_have_names_of_their_own),
+        cmocka_unit_test(a_closed_schema_takes_other_keys_only_if_it_speaks_of_them),
+        cmocka_unit_test(a_broken_part_is_named),
         cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

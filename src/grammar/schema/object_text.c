@@ -111,9 +111,23 @@ static void read_atom(struct object *o, struct atom atom)
     if (is_want && atom.schema != ALWAYS && o->kinds.n > 0) o->c->narrowed = atom.where;
 }
 
+/* Whether the shape lists properties, and neither speaks of other keys nor could need any. */
+static bool only_lists(const struct compiler *c, uint32_t shape)
+{
+    bool lists = false;
+    for (size_t i = 0; i < shape_length(c, shape); i++) {
+        struct atom atom = shape_atom(c, shape, i);
+        if (atom.kind == ATOM_EVERY_KEY || atom.kind == ATOM_SOME_KEY || atom.kind == ATOM_MIN)
+            return false;
+        lists |= atom.flags & ATOM_PLACES;
+    }
+    return lists;
+}
+
 static void find_kinds(struct object *o)
 {
     struct compiler *c = o->c;
+    if (c->closed && only_lists(c, o->shape)) return;
     (void)PUSH(c->budget, o->kinds, (struct kind){.keys = ANY_TEXT});
     /* Those that forbid keys go first, so that the rest have little to split; wants go last. */
     for (int turn = 0; turn < 3; turn++) {

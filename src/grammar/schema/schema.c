@@ -7,15 +7,12 @@
 
 #include <string.h>
 
-/* The rule of a value is the value's id. */
-enum { BLANKS_RULE = 0 };
-
 term member_text(struct compiler *c, formula all)
 {
     uint32_t id = value_id(c, all);
     struct value value = value_of(c, id), none = value_of(c, 0);
     if (memcmp(&value, &none, sizeof value) == 0) return NOTHING;
-    return term_cat(c->terms, term_call(c->terms, id), c->blanks);
+    return term_cat(c->terms, term_call(c->terms, c->first_rule + id), c->blanks);
 }
 
 term mark_text(struct compiler *c, char mark, term rest)
@@ -90,40 +87,47 @@ static term value_text(struct compiler *c, struct value value)
 
 /* Writes the rules that `start` calls, and those that they call. A value that was only looked at
  * gets no body, so nothing in it is refused. */
-static void write_rules(struct compiler *c)
+static void write_rules(struct compiler *c, term first)
 {
     struct rules *rules = c->rules;
-    for (term x = 0; x < c->terms->nodes.n && !failed(c); x++) {
+    for (term x = first; x < c->terms->nodes.n && !failed(c); x++) {
         const struct term_node *node = &c->terms->nodes.at[x];
         uint32_t rule = node->a;
-        if (node->kind != TERM_CALL || rule == BLANKS_RULE) continue;
-        term body = value_text(c, value_of(c, rule));
+        if (node->kind != TERM_CALL || rule == c->first_rule) continue;
+        term body = value_text(c, value_of(c, rule - c->first_rule));
         while (rules->bodies.n <= rule && !failed(c)) rules_add(rules);
         if (!failed(c)) rules->bodies.at[rule] = body;
     }
 }
 
-static void compile(struct compiler *c, uint32_t max_blanks)
+static term compile(struct compiler *c, uint32_t max_blanks)
 {
     struct terms *terms = c->terms;
+    term first = (term)terms->nodes.n;
     c->patterns = json_object();
     c->formats = json_object();
     if (!c->patterns || !c->formats) budget_fail(c->budget, BOUGH_ENOMEM, "out of memory");
     (void)PUSH(c->budget, c->nodes, (struct node){.json = c->root});
     (void)PUSH(c->budget, c->names, (struct name){.text = ""});
-    rules_add(c->rules);
-    if (failed(c)) return;
+    c->first_rule = rules_add(c->rules);
+    if (failed(c)) return NOTHING;
 
     struct range blanks[] = {{' ', ' '}, {'\t', '\n'}, {'\r', '\r'}};
     term blank = term_set(terms, blanks, COUNT_OF(blanks), false);
-    c->rules->bodies.at[BLANKS_RULE] = term_repeat(terms, blank, 1, max_blanks);
-    c->blanks = max_blanks ? term_alt(terms, EMPTY, term_call(terms, BLANKS_RULE)) : EMPTY;
+    c->rules->bodies.at[c->first_rule] = term_repeat(terms, blank, 1, max_blanks);
+    c->blanks = max_blanks ? term_alt(terms, EMPTY, term_call(terms, c->first_rule)) : EMPTY;
     c->integer = number_integer(terms, false);
     c->no_shape = shape_of(c, (struct atom){.kind = ATOM_NEVER});
 
     formula root = formula_and(c, 0, literal_of(c, c->root, 0));
-    c->rules->start = term_call(terms, value_id(c, root));
-    write_rules(c);
+    uint32_t id = value_id(c, root);
+    term start = id ? term_call(terms, c->first_rule + id) : NOTHING;
+    write_rules(c, first);
+    return start;
+}
+
+static void finish(struct compiler *c)
+{
     rules_finish(c->rules);
     if (c->rules->start != NOTHING || !c->narrowed) return;
     c->lenient = false; /* there is no grammar to go on with */
@@ -160,21 +164,37 @@ static bough_status parse(struct compiler *c, const char *text, size_t n_bytes)
                 "line %d, column %d: %s", error.line, MAX(error.column, 1), error.text);
 }
 
+/* Free the compiler after a failure too. */
+static bough_status add_rules(struct compiler *c, const char *text, size_t n_bytes,
+                              const bough_grammar_options *options, term *start)
+{
+    c->terms = &c->rules->terms;
+    c->budget = &c->terms->budget;
+    c->lenient = options->lenient;
+    TRY(parse(c, text, n_bytes));
+    c->draft = draft_of(c->root);
+    *start = compile(c, (uint32_t)options->max_blanks);
+    return c->budget->status;
+}
+
 bough_status schema_compile(struct rules *rules, const char *text, size_t n_bytes,
                             const bough_grammar_options *options)
 {
-    struct compiler c = {
-        .rules = rules,
-        .terms = &rules->terms,
-        .budget = &rules->terms.budget,
-        .lenient = options->lenient,
-    };
-    bough_status status = parse(&c, text, n_bytes);
+    struct compiler c = {.rules = rules};
+    bough_status status = add_rules(&c, text, n_bytes, options, &rules->start);
     if (status == BOUGH_OK) {
-        c.draft = draft_of(c.root);
-        compile(&c, (uint32_t)options->max_blanks);
+        finish(&c);
         status = c.budget->status;
     }
+    compiler_free(&c);
+    return status;
+}
+
+bough_status schema_embed(struct rules *rules, const char *text, size_t n_bytes,
+                          const bough_grammar_options *options, bool closed, term *start)
+{
+    struct compiler c = {.rules = rules, .closed = closed};
+    bough_status status = add_rules(&c, text, n_bytes, options, start);
     compiler_free(&c);
     return status;
 }

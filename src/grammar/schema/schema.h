@@ -8,4 +8,9 @@
 bough_status schema_compile(struct rules *rules, const char *text, size_t n_bytes,
                             const bough_grammar_options *options);
 
+/* The same among other rules, which it leaves unfinished. With `closed`, an object whose schemas
+ * list properties and say nothing of other keys has no other keys. */
+bough_status schema_embed(struct rules *rules, const char *text, size_t n_bytes,
+                          const bough_grammar_options *options, bool closed, term *start);
+
 #endif
