@@ -1383,7 +1383,8 @@ void bough_reply_free(bough_reply *reply);
 /* Each reads on, and lends what has become certain until the next call; `deltas` and `n_deltas` may
  * be NULL. Text may be cut at any byte, and tokens and text may be mixed. Some markers are control
  * tokens, so a caller that feeds text feeds at least those as tokens, each in its place. Other
- * control tokens and end tokens count for nothing. */
+ * control tokens and end tokens count for nothing. After BOUGH_ENOMEM or BOUGH_ELIMIT, every
+ * further call that reads fails in the same way. */
 bough_status bough_reply_feed(bough_reply *reply, const char *bytes, size_t n_bytes,
                               const bough_delta **deltas, size_t *n_deltas);
 bough_status bough_reply_feed_token(bough_reply *reply, bough_token token,

@@ -1,4 +1,5 @@
 target_sources(bough PRIVATE chat.c)
 
 # Tools and replies.
-target_sources(bough PRIVATE builder.c dialect.c markup.c tools.c)
+target_sources(bough PRIVATE builder.c dialect.c markup.c reply.c reply_form.c reply_grammar.c
+                             tools.c)

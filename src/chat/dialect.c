@@ -218,6 +218,7 @@ static bool read_calls(const char *text, const char *answered, size_t n_calls,
     const char *start = find_start(text, answered, dialect->think_close, first.name);
     char second_middle[MAX_MARKUP_BYTES];
     return start < first.name && strchr("<[{", *start) &&
+           (markup_trigger_length(start) > 0 || *first.name_end == '"') &&
            find_end(start, ending) >= last.end && /* the turn does not end before the calls do */
            make_pattern(dialect->before, start, first.name) &&
            make_pattern(dialect->middle, first.name_end, first.arguments) &&
