@@ -146,6 +146,9 @@ void bough_model_options_init(bough_model_options *options, size_t size);
 bough_status bough_model_load(const char *path, const bough_model_options *options,
                               bough_model **model);
 
+/* Takes one more hold, for bough_model_free(), and returns the model. */
+bough_model *bough_model_retain(bough_model *model);
+
 /* Gives up the caller's hold on the model. It lives on until its last tree is freed. */
 void bough_model_free(bough_model *model);
 
@@ -1605,6 +1608,9 @@ bough_status bough_branch_log_sum_exp(bough_tree *tree, bough_branch branch, dou
 bough_status bough_branch_is_legal(bough_tree *tree, bough_branch branch, bough_token token,
                                    bool *legal);
 
+/* Whether the branch has a grammar that allows the end tokens and no other. Needs no logits. */
+bough_status bough_branch_must_end(bough_tree *tree, bough_branch branch, bool *must_end);
+
 enum { BOUGH_PRIOR_UNCHECKED = 1 /* take it that the grammar allows the token */ };
 
 /* One token's probability, from bough_branch_log_sum_exp()'s result; 0 for an illegal token. */
@@ -1734,7 +1740,7 @@ typedef struct bough_search_info {
     size_t n_running; /* different replies that are still growing */
     size_t n_pruned;  /* replies that were given up unfinished */
     size_t n_steps;
-    size_t n_tokens; /* generated; one that several replies share counts once */
+    size_t n_tokens; /* as the budget counts them */
     size_t budget_tokens;
     size_t n_resamplings;  /* of SMC, */
     double log_evidence;   /* and its estimate of the logarithm of the target's total mass */
@@ -1757,7 +1763,9 @@ typedef struct bough_search_options {
     int32_t max_tokens;         /* of one reply: 256, or less if the context or the cache is */
     float length_penalty;       /* 1 ranks by the mean log-probability, and 0 by the sum: 1 */
 
-    /* They are checked between steps. 0 tokens, the default, is width * max_tokens. */
+    /* They are checked between steps. Tokens count when the model computes what follows them. The
+     * default, 0, is max_tokens for each reply that can grow at a time, and twice that where beam
+     * search or SMC goes by units. */
     size_t budget_tokens;
     double budget_seconds; /* 600; INFINITY is none */
 
@@ -1772,22 +1780,26 @@ typedef struct bough_search_options {
     bough_search_progress_fn progress;  /* may be NULL */
     void *progress_user;
 
+    /* End once the winning answer of a vote cannot change or, with no scorer, the winner of
+     * best-of-N or beam search. */
+    bool stop_early;
+
     /* Best-of-N and voting. */
-    bool stop_early; /* end once the winner, or the winning answer, cannot change */
     bool confidence; /* a vote counts as much as the geometric mean of its tokens' probabilities */
     /* Give up a sample that has prune_after tokens (8) and whose mean log-probability, or score if
      * the scorer gave one, is this far below the best. 0, the default, is never. */
     float prune_margin;
     int32_t prune_after;
 
-    /* Beam search: taken from a candidate's log-probability, while the beams are chosen, for each
-     * one chosen before it that has the same parent or the same last token: 0. */
+    /* Beam search: while the beams are chosen, a candidate loses this much log-probability, or
+     * score if the scorer gave one, for each likelier one from the same beam: 0. */
     float diversity;
 
-    /* Beam search over units, and MCTS: how many ways on are tried from one place: 8. */
+    /* MCTS, and beam search by units or with scores_unfinished: how many ways on are tried from one
+     * place: 8. */
     int32_t max_children;
     float exploration; /* MCTS: the weight of the priors in PUCT: 1.5 */
-    bool no_rollouts;  /* MCTS: a new leaf is worth its own score, with scores_unfinished or not */
+    bool no_rollouts;  /* MCTS: a new leaf is worth its own score, and not a whole reply's */
 
     /* SMC resamples when the effective number of particles is below this share of them: 0.5. */
     float resample_below;
@@ -1822,8 +1834,9 @@ bough_status bough_search_get_info(const bough_search *search, bough_search_info
                                    size_t size);
 
 /* Lends the candidates, each different, until the next step. They are best first: one that passed,
- * then a finished one, then a complete one, then by weight, and then by score. Those that were
- * still growing when the search ended early are among them, and have not passed a scorer. */
+ * then a finished one, then a complete one, then by weight, then one with an answer, and then by
+ * score. Those that were still growing when the search ended early are among them, and have not
+ * passed a scorer. */
 bough_status bough_search_candidates(bough_search *search,
                                      const bough_candidate *const **candidates, size_t *n);
 

@@ -137,6 +137,11 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
     return BOUGH_OK;
 }
 
+bough_model *bough_model_retain(bough_model *model)
+{
+    return model ? model_retain(model) : NULL;
+}
+
 bough_model *model_retain(bough_model *model)
 {
     atomic_fetch_add(&model->n_holders, 1);

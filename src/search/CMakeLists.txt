@@ -1,1 +1,14 @@
-target_sources(bough PRIVATE answer.c judge.c)
+target_sources(bough PRIVATE
+  answer.c
+  beam.c
+  candidates.c
+  explored.c
+  heads.c
+  judge.c
+  mcts.c
+  options.c
+  samples.c
+  search.c
+  smc.c
+  vote.c
+)

@@ -32,3 +32,10 @@ void mask_release_matcher(struct mask *mask, bough_matcher *matcher)
     if (matcher->automaton == mask->of.automaton) mask->of = (bough_matcher){0};
     matcher_release(matcher);
 }
+
+size_t mask_count(const struct mask *mask, const uint32_t *words)
+{
+    size_t n_allowed = 0;
+    for (size_t i = 0; i < mask->n_words; i++) n_allowed += (size_t)__builtin_popcount(words[i]);
+    return n_allowed;
+}

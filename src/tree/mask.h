@@ -26,4 +26,7 @@ bough_status mask_get(struct mask *mask, const bough_matcher *matcher, const uin
  * has to be forgotten too. */
 void mask_release_matcher(struct mask *mask, bough_matcher *matcher);
 
+/* How many tokens a mask from mask_get() allows. */
+size_t mask_count(const struct mask *mask, const uint32_t *words);
+
 #endif

@@ -27,9 +27,7 @@ static const char *why_no_token(const bough_tree *tree, const struct state *stat
                                 const uint32_t *mask)
 {
     if (!mask) return "every token is banned, or has a logit of NaN or minus infinity";
-    size_t n_allowed = 0;
-    for (size_t i = 0; i < tree->mask.n_words; i++)
-        n_allowed += (size_t)__builtin_popcount(mask[i]);
+    size_t n_allowed = mask_count(&tree->mask, mask);
     if (n_allowed == 0) return "the model has no token for what the grammar allows next";
     if (state->sampling.ignore_end && n_allowed == tree->model->tokens.n_ends &&
         bough_matcher_is_complete(&state->matcher))

@@ -68,6 +68,20 @@ bough_status bough_branch_is_legal(bough_tree *tree, bough_branch branch, bough_
     return bough_matcher_allows(&state->matcher, token, legal);
 }
 
+bough_status bough_branch_must_end(bough_tree *tree, bough_branch branch, bool *must_end)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    REQUIRE(must_end);
+    const bough_matcher *matcher = &found->state.matcher;
+    *must_end = false;
+    if (!has_grammar(matcher) || !bough_matcher_is_complete(matcher)) return BOUGH_OK;
+    const uint32_t *mask;
+    TRY(mask_get(&tree->mask, matcher, &mask));
+    *must_end = mask && mask_count(&tree->mask, mask) == tree->model->tokens.n_ends;
+    return BOUGH_OK;
+}
+
 bough_status bough_branch_prior(bough_tree *tree, bough_branch branch, bough_token token,
                                 double log_sum_exp, unsigned flags, double *prior)
 {

@@ -1,0 +1,374 @@
+/* Monte Carlo tree search, with `width` rollouts in each pass.
+ *
+ * An arm is one way on from a place: one of its likeliest tokens, or a unit that is yet to be
+ * sampled. A rollout leaves its whole path in the tree, since the model has been paid for it. PUCT
+ * alone would then keep varying the last tokens of the best reply. So an arm's value is scaled by
+ * `untried`, the share of the priors below it that no rollout has taken. That also means that no
+ * reply is made twice, and that a search which has tried everything ends. */
+#include "base/util.h"
+#include "search/search.h"
+
+#include <math.h>
+
+typedef uint32_t arm_id;
+
+enum { ROOT_ARM = 0 }; /* among children it stands for none */
+
+enum arm_state {
+    ARM_UNTRIED,
+    ARM_BUSY, /* a rollout is on it */
+    ARM_OPEN, /* it has children, and a branch to go on from */
+    ARM_CLOSED
+};
+
+struct arm {
+    bough_branch branch;
+    double untried, busy; /* shares of the priors at and below it */
+    double prior;         /* to be divided by its parent's `priors` */
+    double priors;
+    double scores;       /* the sum of n_scores */
+    bough_choice choice; /* in a search by tokens */
+    spot_id spot;        /* where it ends, once that is known */
+    arm_id parent, first_child, sibling;
+    uint32_t n_visits; /* rollouts, running ones too */
+    uint32_t n_done, n_passed, n_scores;
+    enum arm_state state;
+};
+
+struct mcts {
+    struct arm *arms;
+    size_t n_arms, capacity;
+    uint64_t n_rollouts;
+    double lowest, highest; /* of the scores */
+};
+
+/* So that every arm is tried in the end. */
+static const double LEAST_PRIOR = 1e-12;
+
+/* A rollout waits while the untried share is this much smaller than that ahead of running ones,
+ * since those are about to turn up better arms. */
+enum { PATIENCE = 8 };
+
+/* ---- The tree of arms -------------------------------------------------------------------- */
+
+static bough_status add_arm(struct mcts *mcts, arm_id parent, bough_choice choice, double prior)
+{
+    if (mcts->n_arms == UINT32_MAX)
+        return FAIL(BOUGH_ELIMIT, "the search has reached %zu arms", mcts->n_arms);
+    TRY(RESERVE(mcts->arms, mcts->capacity, mcts->n_arms + 1));
+    arm_id id = (arm_id)mcts->n_arms++;
+    mcts->arms[id] = (struct arm){
+        .untried = 1, .prior = fmax(prior, LEAST_PRIOR), .choice = choice, .parent = parent};
+    if (id == ROOT_ARM) return BOUGH_OK;
+    mcts->arms[id].sibling = mcts->arms[parent].first_child;
+    mcts->arms[parent].first_child = id;
+    return BOUGH_OK;
+}
+
+/* Gives an arm a state other than open, and works out the shares above it again. */
+static void set_state(struct mcts *mcts, arm_id id, enum arm_state state)
+{
+    struct arm *arms = mcts->arms;
+    arms[id].state = state;
+    arms[id].untried = state == ARM_UNTRIED;
+    arms[id].busy = state == ARM_BUSY;
+    while (id != ROOT_ARM) {
+        id = arms[id].parent;
+        double priors = 0, untried = 0, busy = 0;
+        for (arm_id child = arms[id].first_child; child != ROOT_ARM; child = arms[child].sibling) {
+            priors += arms[child].prior;
+            untried += arms[child].prior * arms[child].untried;
+            busy += arms[child].prior * arms[child].busy;
+        }
+        arms[id].priors = priors;
+        arms[id].untried = untried / priors;
+        arms[id].busy = busy / priors;
+    }
+}
+
+/* For an arm that has got its children. */
+static bough_status open_arm(bough_search *search, const struct head *head, unsigned fork_flags)
+{
+    struct mcts *mcts = search->mcts;
+    struct arm *arm = &mcts->arms[head->origin];
+    TRY(search_fork(search, head->branch, fork_flags, &arm->branch));
+    arm->state = ARM_OPEN;
+    arm->spot = head->spot;
+    set_state(mcts, arm->first_child, ARM_UNTRIED);
+    return BOUGH_OK;
+}
+
+static void enter(struct mcts *mcts, struct head *head, arm_id id)
+{
+    head->origin = id;
+    mcts->arms[id].n_visits++;
+    set_state(mcts, id, ARM_BUSY);
+}
+
+/* A rollout has come to its end. One that failed with no score counts as the worst. */
+static void back_up(bough_search *search, const struct head *head)
+{
+    struct mcts *mcts = search->mcts;
+    const struct spot *spot = spot_of(search, head);
+    bool passed = !spot->failed && !spot->pruned && (!spot->candidate || spot->candidate->complete);
+    double score = spot->score;
+    if (isnan(score) && passed) score = search_likelihood(search, spot->adjusted, spot->depth);
+    mcts->lowest = fmin(mcts->lowest, score);
+    mcts->highest = fmax(mcts->highest, score);
+    for (arm_id id = head->origin;; id = mcts->arms[id].parent) {
+        struct arm *arm = &mcts->arms[id];
+        arm->n_done++;
+        arm->n_passed += passed;
+        arm->n_scores += !isnan(score);
+        arm->scores += isnan(score) ? 0 : score;
+        if (id == ROOT_ARM) break;
+    }
+    for (spot_id id = head->spot;; id = search->spots[id].parent) {
+        search->spots[id].n_visits++;
+        if (id == ROOT_SPOT) break;
+    }
+}
+
+static void close_arm(bough_search *search, const struct head *head)
+{
+    search->mcts->arms[head->origin].spot = head->spot;
+    set_state(search->mcts, head->origin, ARM_CLOSED);
+    back_up(search, head);
+}
+
+/* ---- Selection --------------------------------------------------------------------------- */
+
+/* From 0 to 1. Once any rollout has failed, half of it is for passing. */
+static double value_of(const struct mcts *mcts, const struct arm *arm)
+{
+    if (arm->n_done == 0) return 0;
+    double value = 0, range = mcts->highest - mcts->lowest;
+    if (range > 0) value = (arm->scores - arm->n_scores * mcts->lowest) / range / arm->n_done;
+    const struct arm *root = &mcts->arms[ROOT_ARM];
+    if (root->n_passed == root->n_done) return value;
+    return (value + (double)arm->n_passed / arm->n_done) / 2;
+}
+
+/* Walks from the root to an untried arm, of which there is one, and counts the visit. */
+static arm_id select_arm(const bough_search *search)
+{
+    struct arm *arms = search->mcts->arms;
+    arm_id at = ROOT_ARM;
+    while (arms[at].state == ARM_OPEN) {
+        struct arm *parent = &arms[at];
+        double scale = search->options.exploration * sqrt(++parent->n_visits) / parent->priors;
+        double best = -INFINITY;
+        for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling) {
+            const struct arm *arm = &arms[id];
+            double puct = value_of(search->mcts, arm) + scale * arm->prior / (1 + arm->n_visits);
+            if (arm->untried == 0 || arm->untried * puct < best) continue;
+            best = arm->untried * puct;
+            at = id;
+        }
+    }
+    return at;
+}
+
+static bough_status launch_one(bough_search *search)
+{
+    struct mcts *mcts = search->mcts;
+    arm_id id = select_arm(search);
+    const struct arm *from = &mcts->arms[mcts->arms[id].parent];
+    struct head head = {from->branch, from->spot, .first = (uint32_t)mcts->n_rollouts++, .n = 1};
+    enter(mcts, &head, id);
+    if (!search->by_units) return head_grow(search, &head, mcts->arms[id].choice, ROOT_SPOT);
+    TRY(RESERVE(search->ready.items, search->ready.capacity, search->ready.n + 1));
+    TRY(search_fork(search, from->branch, 0, &head.branch));
+    return heads_take(&search->ready, &head);
+}
+
+static bough_status launch(bough_search *search)
+{
+    while (search->ready.n + search->grown.n < (size_t)search->options.width) {
+        const struct arm *root = &search->mcts->arms[ROOT_ARM];
+        if (root->untried == 0 || root->untried * PATIENCE < root->busy) break;
+        TRY(launch_one(search));
+    }
+    return BOUGH_OK;
+}
+
+/* ---- Rollouts ---------------------------------------------------------------------------- */
+
+/* A head's `first` numbers its rollout, and so its random stream. */
+static bough_status draw(bough_search *search, const struct head *head, bough_choice *choice,
+                         double *log_mass)
+{
+    const bough_draw place = {bough_seed_derive(search->seed, head->first),
+                              spot_of(search, head)->depth};
+    return bough_branch_sample_many(search->tree, head->branch, &place, 1, choice, log_mass);
+}
+
+static double log_prior(bough_choice choice, double log_mass)
+{
+    return fmin(search_bounded(choice.adjusted) - search_bounded(log_mass), 0);
+}
+
+static bough_status end_stuck(bough_search *search, struct head *head)
+{
+    TRY(head_end_stuck(search, head));
+    if (head->finish == BOUGH_FINISH_NONE) close_arm(search, head);
+    return BOUGH_OK;
+}
+
+static bough_status expand_token(bough_search *search, struct head *head)
+{
+    struct mcts *mcts = search->mcts;
+    size_t n = (size_t)search->options.max_children;
+    double log_mass;
+    TRY(bough_branch_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, &log_mass));
+    if (n == 0) return end_stuck(search, head);
+    for (size_t i = 0; i < n; i++) {
+        bough_choice choice = search->choices[i];
+        TRY(add_arm(mcts, head->origin, choice, exp(log_prior(choice, log_mass))));
+    }
+    TRY(open_arm(search, head, BOUGH_FORK_NO_LOGITS));
+    if (search->options.no_rollouts) {
+        if (head->spot != ROOT_SPOT) back_up(search, head);
+        return BOUGH_OK;
+    }
+
+    bough_choice drawn;
+    TRY(draw(search, head, &drawn, NULL));
+    arm_id id = mcts->arms[head->origin].first_child;
+    while (id != ROOT_ARM && mcts->arms[id].choice.token != drawn.token)
+        id = mcts->arms[id].sibling;
+    if (id == ROOT_ARM) {
+        TRY(add_arm(mcts, head->origin, drawn, exp(log_prior(drawn, log_mass))));
+        id = mcts->arms[head->origin].first_child;
+    }
+    enter(mcts, head, id);
+    return head_grow(search, head, drawn, ROOT_SPOT);
+}
+
+/* The arm's branch keeps its last token pending, so a later rollout gets its logits in a pass with
+ * the others. */
+static bough_status open_unit(bough_search *search, struct head *head)
+{
+    for (int32_t i = 0; i < search->options.max_children; i++)
+        TRY(add_arm(search->mcts, head->origin, (bough_choice){0}, 1));
+    return open_arm(search, head, 0);
+}
+
+/* A head's weight is the sum of the log-priors of its unit so far. */
+static bough_status expand_in_unit(bough_search *search, struct head *head)
+{
+    if (head->origin == ROOT_ARM) {
+        TRY(open_unit(search, head));
+        enter(search->mcts, head, search->mcts->arms[ROOT_ARM].first_child);
+    }
+    bough_choice drawn;
+    double log_mass;
+    bough_status status = draw(search, head, &drawn, &log_mass);
+    if (status == BOUGH_ENOTOKEN) return end_stuck(search, head);
+    TRY(status);
+    spot_id known = spot_of(search, head)->first_child;
+    while (known != ROOT_SPOT && search->spots[known].token != drawn.token)
+        known = search->spots[known].sibling;
+    head->weight += log_prior(drawn, log_mass);
+    return head_grow(search, head, drawn, known);
+}
+
+static bough_status expand(bough_search *search)
+{
+    for (size_t i = 0; i < search->batch.n; i++)
+        TRY((search->by_units ? expand_in_unit : expand_token)(search, &search->batch.items[i]));
+    return BOUGH_OK;
+}
+
+/* Gives an arm the prior of the unit that it turned out to be: the geometric mean of its tokens'.
+ * False if a sibling is that unit already. */
+static bool weigh_unit(bough_search *search, struct head *head)
+{
+    struct arm *arms = search->mcts->arms, *arm = &arms[head->origin];
+    for (arm_id id = arms[arm->parent].first_child; id != ROOT_ARM; id = arms[id].sibling) {
+        if (arms[id].spot != head->spot || arms[id].state < ARM_OPEN) continue;
+        arm->prior = LEAST_PRIOR;
+        set_state(search->mcts, head->origin, ARM_CLOSED);
+        return false;
+    }
+    uint32_t n_tokens = spot_of(search, head)->depth - search->spots[arms[arm->parent].spot].depth;
+    arm->prior = fmax(exp(head->weight / MAX(n_tokens, 1)), LEAST_PRIOR);
+    head->weight = 0;
+    return true;
+}
+
+static bough_status settle_head(bough_search *search, struct head *head)
+{
+    struct mcts *mcts = search->mcts;
+    bool ends_unit = search->by_units && head->at_unit_end;
+    if (head->finish != BOUGH_FINISH_NONE) spot_of(search, head)->candidate->n_samples++;
+    if (ends_unit && !weigh_unit(search, head)) return BOUGH_OK;
+    if (head->finish != BOUGH_FINISH_NONE || spot_of(search, head)->failed) {
+        if (head->finish == BOUGH_FINISH_NONE) head_give_up(search, head);
+        close_arm(search, head);
+        return BOUGH_OK;
+    }
+    if (ends_unit) {
+        TRY(open_unit(search, head));
+        if (search->options.no_rollouts) {
+            back_up(search, head);
+            return BOUGH_OK;
+        }
+        enter(mcts, head, mcts->arms[head->origin].first_child);
+    }
+    return heads_take(&search->ready, head);
+}
+
+static bough_status settle(bough_search *search)
+{
+    for (size_t i = 0; i < search->grown.n; i++) TRY(settle_head(search, &search->grown.items[i]));
+    if (search->ready.n == 0 && search->mcts->arms[ROOT_ARM].untried == 0)
+        search->info.end = BOUGH_SEARCH_FINISHED;
+    return BOUGH_OK;
+}
+
+/* ---- Start and end ----------------------------------------------------------------------- */
+
+static bough_status start(bough_search *search, struct head *root)
+{
+    TRY(RESERVE(search->choices, search->choices_capacity, (size_t)search->options.max_children));
+    struct mcts *mcts = search->mcts = mem_alloc(1, sizeof *mcts);
+    if (!mcts) return FAIL_NO_MEMORY();
+    *mcts = (struct mcts){.n_rollouts = 1, .lowest = INFINITY, .highest = -INFINITY};
+    TRY(add_arm(mcts, ROOT_ARM, (bough_choice){0}, 1));
+    root->n = 1;
+    enter(mcts, root, ROOT_ARM);
+    return BOUGH_OK;
+}
+
+/* Follows the most visited arms. Without rollouts, that may be all that there is to show. */
+static struct head main_line(const struct mcts *mcts)
+{
+    const struct arm *at = &mcts->arms[ROOT_ARM];
+    for (const struct arm *parent = NULL; parent != at;) {
+        parent = at;
+        for (arm_id id = parent->first_child; id != ROOT_ARM; id = mcts->arms[id].sibling) {
+            const struct arm *arm = &mcts->arms[id];
+            if (arm->state == ARM_OPEN && (at == parent || arm->n_visits >= at->n_visits)) at = arm;
+        }
+    }
+    return (struct head){at->branch, at->spot, .n = 1};
+}
+
+static void release(bough_search *search)
+{
+    struct mcts *mcts = search->mcts;
+    if (!mcts) return;
+    if (mcts->n_arms > 0 && !search->leader && search->options.no_rollouts) {
+        const struct head head = main_line(mcts);
+        candidates_add_unfinished(search, &head);
+    }
+    /* The oldest first, so that the cells of a whole rollout go in one call of the engine. */
+    for (size_t i = 0; i < mcts->n_arms; i++)
+        bough_branch_prune(search->tree, mcts->arms[i].branch);
+    bough_free(mcts->arms);
+    bough_free(mcts);
+    search->mcts = NULL;
+}
+
+const struct method mcts_method = {start, expand, settle, launch, .release = release};
