@@ -216,6 +216,9 @@ bough_status bough_token_bytes(const bough_model *model, bough_token token, cons
 /* Whether the token ends generation. False for an id out of range. */
 bool bough_token_is_end(const bough_model *model, bough_token token);
 
+/* Whether it gives no text without BOUGH_TEXT_CONTROL. False for an id out of range. */
+bool bough_token_is_control(const bough_model *model, bough_token token);
+
 /* ---- Grammars and matchers --------------------------------------------------------------- */
 
 /* This part needs no model: any runtime can give it a table of token bytes. Vocabularies and

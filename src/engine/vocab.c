@@ -88,6 +88,12 @@ bool bough_token_is_end(const bough_model *model, bough_token token)
            (model->tokens.flags[token] & BOUGH_TOKEN_END);
 }
 
+bool bough_token_is_control(const bough_model *model, bough_token token)
+{
+    return model && token >= 0 && token < model->tokens.n_tokens &&
+           (model->tokens.flags[token] & BOUGH_TOKEN_CONTROL);
+}
+
 /* ---- What tokenising needs --------------------------------------------------------------- */
 
 /* GGUF files call "<tool_call>" and "<think>" user-defined, but also runs of white space and words
