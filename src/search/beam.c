@@ -17,7 +17,7 @@ struct beam {
     struct proposal *proposals; /* with room for twice as many as are wanted */
     size_t n_proposals, n_wanted, n_each;
     double floor; /* a proposal at or below this has no chance */
-    /* The likelihoods of the best `width` replies that have finished and passed, unordered. */
+    /* The merits of the best `width` replies that have finished and passed, unordered. */
     double *finished;
     size_t n_finished, worst;
 };
@@ -47,32 +47,37 @@ static double likelihood_of(const bough_search *search, const struct head *head)
     return search_likelihood(search, spot_of(search, head)->adjusted, spot_of(search, head)->depth);
 }
 
+/* What finished and growing replies can be compared by. */
+static double merit_of(const bough_search *search, const struct head *head)
+{
+    double score = spot_of(search, head)->score;
+    return search->options.scores_unfinished && !isnan(score) ? score : likelihood_of(search, head);
+}
+
 static void note_finished(bough_search *search, const struct head *head)
 {
     struct beam *beam = search->beam;
     bough_candidate *candidate = spot_of(search, head)->candidate;
     candidate->n_samples = head->n;
     if (!candidate->passed || !candidate->complete) return;
-    double likelihood = likelihood_of(search, head);
+    double merit = merit_of(search, head);
     if (beam->n_finished < (size_t)search->options.width) {
-        if (beam->n_finished && likelihood < beam->finished[beam->worst])
-            beam->worst = beam->n_finished;
-        beam->finished[beam->n_finished++] = likelihood;
-    } else if (likelihood > beam->finished[beam->worst]) {
-        beam->finished[beam->worst] = likelihood;
+        if (beam->n_finished && merit < beam->finished[beam->worst]) beam->worst = beam->n_finished;
+        beam->finished[beam->n_finished++] = merit;
+    } else if (merit > beam->finished[beam->worst]) {
+        beam->finished[beam->worst] = merit;
         for (size_t i = 0; i < beam->n_finished; i++)
             if (beam->finished[i] < beam->finished[beam->worst]) beam->worst = i;
     }
 }
 
-/* The usual rule: there is a beam's width of replies, and none that grows is as likely so far. */
+/* The usual rule: there is a beam's width of replies, and none that grows is as good so far. */
 static bool has_enough(const bough_search *search)
 {
     const struct beam *beam = search->beam;
     if (beam->n_finished < (size_t)search->options.width) return false;
     for (size_t i = 0; i < search->ready.n; i++)
-        if (likelihood_of(search, &search->ready.items[i]) > beam->finished[beam->worst])
-            return false;
+        if (merit_of(search, &search->ready.items[i]) >= beam->finished[beam->worst]) return false;
     return true;
 }
 

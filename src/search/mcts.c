@@ -1,10 +1,13 @@
 /* Monte Carlo tree search, with `width` rollouts in each pass.
  *
  * An arm is one way on from a place: one of its likeliest tokens, or a unit that is yet to be
- * sampled. A rollout leaves its whole path in the tree, since the model has been paid for it. PUCT
- * alone would then keep varying the last tokens of the best reply. So an arm's value is scaled by
- * `untried`, the share of the priors below it that no rollout has taken. That also means that no
- * reply is made twice, and that a search which has tried everything ends. */
+ * sampled. A rollout leaves its whole path in the tree, since the model has been paid for it.
+ * PUCT is changed in three ways, as there is no opponent and only the best reply counts:
+ * - An arm is worth the best rollout through it, and not their mean.
+ * - Values are scaled among siblings, so a small gain deep in a reply is followed as keenly as a
+ *   large one at its start. Where siblings are level, the priors decide.
+ * - The result is multiplied by `untried`, the share of the priors below the arm that no rollout
+ *   has taken. So no reply is made twice, and a search that has tried everything ends. */
 #include "base/util.h"
 #include "search/search.h"
 
@@ -21,17 +24,23 @@ enum arm_state {
     ARM_CLOSED
 };
 
+/* What a rollout came to. The grade counts before the score. */
+struct value {
+    enum { NO_VALUE, FAILED, FAILED_WITH_SCORE, PASSED } grade;
+    double score;
+};
+
 struct arm {
     bough_branch branch;
     double untried, busy; /* shares of the priors at and below it */
     double prior;         /* to be divided by its parent's `priors` */
     double priors;
-    double scores;       /* the sum of n_scores */
+    struct value best;
     bough_choice choice; /* in a search by tokens */
     spot_id spot;        /* where it ends, once that is known */
     arm_id parent, first_child, sibling;
     uint32_t n_visits; /* rollouts, running ones too */
-    uint32_t n_done, n_passed, n_scores;
+
     enum arm_state state;
 };
 
@@ -39,7 +48,6 @@ struct mcts {
     struct arm *arms;
     size_t n_arms, capacity;
     uint64_t n_rollouts;
-    double lowest, highest; /* of the scores */
 };
 
 /* So that every arm is tried in the end. */
@@ -105,24 +113,27 @@ static void enter(struct mcts *mcts, struct head *head, arm_id id)
     set_state(mcts, id, ARM_BUSY);
 }
 
-/* A rollout has come to its end. One that failed with no score counts as the worst. */
+static bool is_better(struct value a, struct value b)
+{
+    return a.grade != b.grade ? a.grade > b.grade : a.score > b.score;
+}
+
+static struct value value_of(const bough_search *search, const struct spot *spot)
+{
+    if (spot->failed || spot->pruned || (spot->candidate && !spot->candidate->complete))
+        return isnan(spot->score) ? (struct value){FAILED, 0}
+                                  : (struct value){FAILED_WITH_SCORE, spot->score};
+    if (!isnan(spot->score)) return (struct value){PASSED, spot->score};
+    return (struct value){PASSED, search_likelihood(search, spot->adjusted, spot->depth)};
+}
+
+/* A rollout has come to its end. */
 static void back_up(bough_search *search, const struct head *head)
 {
-    struct mcts *mcts = search->mcts;
-    const struct spot *spot = spot_of(search, head);
-    bool passed = !spot->failed && !spot->pruned && (!spot->candidate || spot->candidate->complete);
-    double score = spot->score;
-    if (isnan(score) && passed) score = search_likelihood(search, spot->adjusted, spot->depth);
-    mcts->lowest = fmin(mcts->lowest, score);
-    mcts->highest = fmax(mcts->highest, score);
-    for (arm_id id = head->origin;; id = mcts->arms[id].parent) {
-        struct arm *arm = &mcts->arms[id];
-        arm->n_done++;
-        arm->n_passed += passed;
-        arm->n_scores += !isnan(score);
-        arm->scores += isnan(score) ? 0 : score;
-        if (id == ROOT_ARM) break;
-    }
+    struct arm *arms = search->mcts->arms;
+    struct value value = value_of(search, spot_of(search, head));
+    for (arm_id id = head->origin; is_better(value, arms[id].best); id = arms[id].parent)
+        arms[id].best = value;
     for (spot_id id = head->spot;; id = search->spots[id].parent) {
         search->spots[id].n_visits++;
         if (id == ROOT_SPOT) break;
@@ -138,15 +149,35 @@ static void close_arm(bough_search *search, const struct head *head)
 
 /* ---- Selection --------------------------------------------------------------------------- */
 
-/* From 0 to 1. Once any rollout has failed, half of it is for passing. */
-static double value_of(const struct mcts *mcts, const struct arm *arm)
+/* The values of an arm's children. */
+struct spread {
+    struct value best;
+    double lowest;  /* of the scores with the best one's grade */
+    bool has_worse; /* some have a lower grade */
+};
+
+static struct spread spread_below(const struct arm *arms, const struct arm *parent)
 {
-    if (arm->n_done == 0) return 0;
-    double value = 0, range = mcts->highest - mcts->lowest;
-    if (range > 0) value = (arm->scores - arm->n_scores * mcts->lowest) / range / arm->n_done;
-    const struct arm *root = &mcts->arms[ROOT_ARM];
-    if (root->n_passed == root->n_done) return value;
-    return (value + (double)arm->n_passed / arm->n_done) / 2;
+    struct spread spread = {.lowest = INFINITY};
+    for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling)
+        if (is_better(arms[id].best, spread.best)) spread.best = arms[id].best;
+    for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling) {
+        if (arms[id].best.grade == spread.best.grade)
+            spread.lowest = fmin(spread.lowest, arms[id].best.score);
+        else if (arms[id].best.grade != NO_VALUE)
+            spread.has_worse = true;
+    }
+    return spread;
+}
+
+/* From 0 to 1. */
+static double scaled(struct value value, struct spread spread)
+{
+    if (value.grade != spread.best.grade) return 0;
+    double range = spread.best.score - spread.lowest;
+    if (range == 0) return spread.has_worse;
+    double share = (value.score - spread.lowest) / range;
+    return spread.has_worse ? (1 + share) / 2 : share;
 }
 
 /* Walks from the root to an untried arm, of which there is one, and counts the visit. */
@@ -157,10 +188,11 @@ static arm_id select_arm(const bough_search *search)
     while (arms[at].state == ARM_OPEN) {
         struct arm *parent = &arms[at];
         double scale = search->options.exploration * sqrt(++parent->n_visits) / parent->priors;
+        struct spread spread = spread_below(arms, parent);
         double best = -INFINITY;
         for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling) {
             const struct arm *arm = &arms[id];
-            double puct = value_of(search->mcts, arm) + scale * arm->prior / (1 + arm->n_visits);
+            double puct = scaled(arm->best, spread) + scale * arm->prior / (1 + arm->n_visits);
             if (arm->untried == 0 || arm->untried * puct < best) continue;
             best = arm->untried * puct;
             at = id;
@@ -334,7 +366,7 @@ static bough_status start(bough_search *search, struct head *root)
     TRY(RESERVE(search->choices, search->choices_capacity, (size_t)search->options.max_children));
     struct mcts *mcts = search->mcts = mem_alloc(1, sizeof *mcts);
     if (!mcts) return FAIL_NO_MEMORY();
-    *mcts = (struct mcts){.n_rollouts = 1, .lowest = INFINITY, .highest = -INFINITY};
+    *mcts = (struct mcts){.n_rollouts = 1};
     TRY(add_arm(mcts, ROOT_ARM, (bough_choice){0}, 1));
     root->n = 1;
     enter(mcts, root, ROOT_ARM);
