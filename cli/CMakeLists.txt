@@ -6,10 +6,12 @@ add_executable(bough_cli
   bench_grammar.c
   bench_tree.c
   bias.c
+  candidates.c
   constraint.c
   embed.c
   embed_flags.c
   figures.c
+  files.c
   flags.c
   generate.c
   generation.c
@@ -18,13 +20,20 @@ add_executable(bough_cli
   inspect.c
   job.c
   json_text.c
+  jsonl.c
   key.c
+  lanes.c
+  line.c
+  lines.c
   live.c
   map.c
   maskbench.c
   model.c
+  output.c
   pick.c
   pictures.c
+  prefixes.c
+  process.c
   program.c
   progress.c
   prompt.c
@@ -34,14 +43,20 @@ add_executable(bough_cli
   rerank.c
   result.c
   run.c
+  samples.c
   saved.c
   screen.c
+  search_flags.c
+  settings.c
   stems.c
+  stops.c
   tokenize.c
+  totals.c
+  verify.c
   vocab.c
   walk.c
   workload.c
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(bough_cli PRIVATE bough PkgConfig::jansson PkgConfig::pcre2 PkgConfig::zlib m)
+target_link_libraries(bough_cli PRIVATE bough PkgConfig::jansson PkgConfig::xxhash PkgConfig::zlib m)

@@ -1,6 +1,7 @@
 #include "assets.h"
 
 #include "bias.h"
+#include "files.h"
 #include "program.h"
 
 #include <stdlib.h>
@@ -17,8 +18,11 @@ static int open_draft(const struct job *job, bough_model **model)
 /* What needs no model. The prompt is last, since it may have to be typed. */
 static int read_files(struct job *job, struct assets *assets)
 {
-    int code = job->save ? saved_check_path(job) : EXIT_OK;
+    if (job->answer && bough_answer_pattern_compile(job->answer, &assets->answer) != BOUGH_OK)
+        return fail("--answer '%s': %s", job->answer, bough_last_error());
+    int code = files_check(job);
     if (code == EXIT_OK && job->load) code = saved_open(job, &assets->saved);
+    if (code == EXIT_OK) code = stops_prepare(job, &assets->saved, &assets->stops);
     if (code != EXIT_OK) return code;
 
     assets->has_grammar =
@@ -27,7 +31,8 @@ static int read_files(struct job *job, struct assets *assets)
         return fail("--%s needs --schema, --gbnf or --regex",
                     job->sample_first ? "sample-first" : "jump-forward");
     code = pictures_read(&job->pictures, &assets->pictures);
-    return code == EXIT_OK && job_has_prompt(job) ? prompt_read(job, &assets->prompt) : code;
+    if (code != EXIT_OK || !job_has_prompt(job) || job->input) return code;
+    return prompt_read(job, &assets->prompt);
 }
 
 static int require_generator(const struct job *job, const bough_model *model)
@@ -39,17 +44,20 @@ static int require_generator(const struct job *job, const bough_model *model)
                 info.pooling == BOUGH_POOL_RANK ? "rerank" : "embed");
 }
 
+int assets_lay_out(const struct job *job, struct assets *assets)
+{
+    return prompt_lay_out(job, assets->model, &assets->pictures, &assets->saved, &assets->prompt);
+}
+
 /* Encoding is slow, so the text is first tried without its pictures. */
 static int lay_out_prompt(struct job *job, struct assets *assets)
 {
     if (!job_has_prompt(job)) return EXIT_OK;
-    int code =
-        prompt_lay_out(job, assets->model, &assets->pictures, &assets->saved, &assets->prompt);
+    int code = job->input ? EXIT_OK : assets_lay_out(job, assets);
     if (code != EXIT_OK || assets->pictures.n_items == 0) return code;
     code =
         pictures_encode(&job->pictures, &job->model, assets->model, &job->tree, &assets->pictures);
-    if (code != EXIT_OK) return code;
-    return prompt_lay_out(job, assets->model, &assets->pictures, &assets->saved, &assets->prompt);
+    return code != EXIT_OK || job->input ? code : assets_lay_out(job, assets);
 }
 
 /* What is quick to check comes before each model, which may have to be downloaded. */
@@ -78,6 +86,8 @@ void assets_release(struct assets *assets)
     prompt_release(&assets->prompt);
     pictures_release(&assets->pictures);
     bough_snapshot_free(assets->saved.snapshot);
+    stops_release(&assets->stops);
+    bough_answer_pattern_free(assets->answer);
     free(assets->biases);
     bough_grammar_free(assets->grammar);
     bough_model_free(assets->draft_model);

@@ -5,6 +5,7 @@
 #include "job.h"
 #include "prompt.h"
 #include "saved.h"
+#include "stops.h"
 
 /* Starts zeroed. All but `model` may stay so. */
 struct assets {
@@ -12,10 +13,12 @@ struct assets {
     bough_model *draft_model;
     bough_grammar *grammar;
     bough_bias_entry *biases; /* one for each --bias */
+    bough_answer_pattern *answer;
+    struct stops stops;
     struct saved saved;
     struct pictures pictures;
-    struct prompt prompt;
-    bool has_grammar; /* the new tokens are held to one: `grammar`, or a saved leaf's own */
+    struct prompt prompt; /* with --input, that of the line which was read last */
+    bool has_grammar;     /* the new tokens are held to one: `grammar`, or a saved leaf's own */
 };
 
 /* Reads the prompt of a settled job, and loads the rest. Also sets what `job->tree` needs for
@@ -23,5 +26,8 @@ struct assets {
  * failure too. */
 int assets_load(struct job *job, struct assets *assets);
 void assets_release(struct assets *assets);
+
+/* prompt_lay_out() for their own prompt. */
+int assets_lay_out(const struct job *job, struct assets *assets);
 
 #endif

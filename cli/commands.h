@@ -3,6 +3,7 @@
 #define BOUGH_CLI_COMMANDS_H
 
 int command_run(int argc, char **argv);
+int command_search(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_tokenize(int argc, char **argv);
 int command_grammar(int argc, char **argv);

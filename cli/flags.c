@@ -222,6 +222,32 @@ void flags_copy_given(const struct given_flags *given, const struct flag *flags,
     }
 }
 
+static void write_value(const struct flag *flag, const void *field, FILE *out)
+{
+    const struct list_flag *list = field;
+    const struct seed_flag *seed = field;
+    const char *const *text = (const char *const *)field;
+    switch (flag->kind) {
+    case FLAG_SWITCH: fprintf(out, "%d", *(const bool *)field); break;
+    case FLAG_FLOAT: fprintf(out, "%a", *(const float *)field); break;
+    case FLAG_MIB: fprintf(out, "%zu", *(const size_t *)field); break;
+    case FLAG_SEED: fprintf(out, "%d %" PRIu64, seed->given, seed->value); break;
+    case FLAG_TEXT: fputs(*text ? *text : "", out); break;
+    case FLAG_LIST:
+        for (size_t i = 0; i < list->n_items; i++) fprintf(out, "%s%c", list->items[i], '\0');
+        break;
+    default: fprintf(out, "%d", *(const int *)field);
+    }
+}
+
+void flags_write(const struct flag *flags, const void *values, FILE *out)
+{
+    for (const struct flag *flag = flags; flag->kind; flag++) {
+        write_value(flag, (const char *)values + flag->offset, out);
+        fputc('\0', out);
+    }
+}
+
 void list_flag_release(struct list_flag *list)
 {
     free((void *)list->items);

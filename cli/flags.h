@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 enum flag_kind {
     FLAG_END,    /* ends a table: {0} */
@@ -45,7 +46,7 @@ struct flag_group {
     void *values; /* a struct that holds the defaults, and gets the values */
 };
 
-enum { MAX_FLAGS = 96 };
+enum { MAX_FLAGS = 128 };
 
 /* The fields that flags have set, for a command whose defaults are known only later. */
 struct given_flags {
@@ -71,6 +72,9 @@ bool flag_given(const struct given_flags *given, const void *field);
 /* Copies what was given from one struct to another, for a table of switches and numbers. */
 void flags_copy_given(const struct given_flags *given, const struct flag *flags, const void *from,
                       void *to);
+
+/* Writes a table's values, so that different ones give different bytes. */
+void flags_write(const struct flag *flags, const void *values, FILE *out);
 
 void list_flag_release(struct list_flag *list);
 

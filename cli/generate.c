@@ -1,195 +1,37 @@
-/* A step takes the first replies that are not done, as many as there are sequences, and the rest
- * wait. The library would take all of them, in waves, but then each would be parked and brought
- * back at every step, and all of their cells would have to be kept at once. */
 #include "generate.h"
 
 #include "generation.h"
+#include "pick.h"
 #include "program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-struct batch {
-    size_t n;
-    size_t indices[BOUGH_MAX_SEQUENCES];        /* of the replies */
-    bough_branch branches[BOUGH_MAX_SEQUENCES]; /* 0 once done */
-    size_t room[BOUGH_MAX_SEQUENCES];           /* how many more tokens each may have */
-};
-
-static void update_batch(const struct generation *generation, const struct outcome *outcome,
-                         struct batch *batch)
+static bough_status take_steps(struct generation *generation, watch_fn watch, void *user,
+                               struct outcome *outcome)
 {
-    for (size_t k = 0; k < batch->n; k++) {
-        const struct reply *reply = &outcome->replies[batch->indices[k]];
-        const struct track *track = &generation->tracks[batch->indices[k]];
-        batch->branches[k] = reply->done ? 0 : track->branch;
-        batch->room[k] = track->max_tokens - reply->n_tokens;
-    }
-}
-
-/* Replies are only ever left out at the batch's end, so none that waits comes before its first. */
-static void fill_batch(const struct generation *generation, struct outcome *outcome,
-                       struct batch *batch)
-{
-    for (size_t k = 0; k < batch->n; k++) outcome->replies[batch->indices[k]].running = false;
-    batch->n = 0;
-    for (size_t i = batch->indices[0]; i < outcome->n_replies; i++) {
-        if (outcome->replies[i].done) continue;
-        outcome->replies[i].running = true;
-        batch->indices[batch->n++] = i;
-        if (batch->n == generation->max_running) break;
-    }
-    outcome->n_running = batch->n;
-    update_batch(generation, outcome, batch);
-}
-
-static bool has_pending(const struct generation *generation, const struct batch *batch)
-{
-    bough_branch_info info = {0};
-    for (size_t k = 0; k < batch->n && !info.n_pending; k++)
-        if (batch->branches[k])
-            bough_branch_get_info(generation->tree, batch->branches[k], &info, sizeof info);
-    return info.n_pending > 0;
-}
-
-/* Call between a step's decode and taking its tokens, which ends some branches. */
-static void count_cells(const struct generation *generation, const struct batch *batch,
-                        struct outcome *outcome)
-{
-    bough_tree_info info;
-    bough_tree_get_info(generation->tree, &info, sizeof info);
-    outcome->n_replayed = info.n_replayed;
-    if (info.n_parked_bytes > outcome->n_parked_bytes)
-        outcome->n_parked_bytes = info.n_parked_bytes;
-    if ((size_t)info.n_cells_used <= outcome->n_cells) return;
-    outcome->n_cells = (size_t)info.n_cells_used;
-    outcome->n_cells_unshared = 0;
-    for (size_t i = 0; i <= batch->indices[batch->n - 1]; i++) {
-        if (outcome->replies[i].done && !generation->job->save) continue;
-        bough_branch_info own;
-        bough_branch_get_info(generation->tree, generation->tracks[i].branch, &own, sizeof own);
-        if (own.resident) outcome->n_cells_unshared += own.n_tokens - own.n_pending;
-    }
-}
-
-/* The forced tokens stay pending, and are decoded in the next step's one pass. */
-static bough_status jump(struct generation *generation, struct batch *batch,
-                         struct outcome *outcome)
-{
-    size_t n_forced[BOUGH_MAX_SEQUENCES];
-    TRY(bough_tree_jump_forward(generation->tree, batch->branches, batch->n, BOUGH_JUMP_NO_DECODE,
-                                batch->room, n_forced));
-    for (size_t k = 0; k < batch->n; k++) {
-        outcome->replies[batch->indices[k]].n_forced += n_forced[k];
-        TRY(reply_take(generation, outcome, batch->indices[k]));
-    }
-    update_batch(generation, outcome, batch);
-    return BOUGH_OK;
-}
-
-/* The flags that take tokens away, to follow the cause of having none. */
-static const char *name_bans(const struct job *job)
-{
-    if (job->biases.n_items) return job->map.path ? "; see --bias and --vocab-map" : "; see --bias";
-    return job->map.path ? "; see --vocab-map" : "";
-}
-
-/* A branch that could pick has that token pending. With the end tokens banned, having none to pick
- * is how a branch meets the end of its grammar. Otherwise it is a failure. The step told the cause
- * for one branch only, so this one is asked for its own. */
-static bough_status close_if_stuck(struct generation *generation, struct outcome *outcome, size_t i)
-{
-    bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, generation->tracks[i].branch, &info, sizeof info));
-    if (info.n_pending > 0) return BOUGH_OK;
-
-    char cause[256];
-    bough_branch_sample(generation->tree, generation->tracks[i].branch, &(bough_token){0});
-    snprintf(cause, sizeof cause, "%s", bough_last_error());
-    TRY(reply_close(generation, outcome, i));
-    if (outcome->replies[i].stopped) return BOUGH_OK;
-    snprintf(outcome->error, sizeof outcome->error, "branch %zu has no token to pick: %s%s", i,
-             cause, name_bans(generation->job));
-    return BOUGH_ENOTOKEN;
-}
-
-/* One pass of the model. What the branches gain is read from them afterwards. */
-static bough_status advance(struct generation *generation, const struct batch *batch)
-{
-    if (!generation->drafter) {
-        bough_token tokens[BOUGH_MAX_SEQUENCES];
-        return bough_tree_generate(generation->tree, batch->branches, batch->n, tokens);
-    }
-    size_t n_gained[BOUGH_MAX_SEQUENCES];
-    return bough_tree_speculate(generation->tree, generation->drafter, batch->branches, batch->n,
-                                batch->room, n_gained);
-}
-
-/* The cache is full, so fewer run from now on. One that does not fit alone has reached its end. */
-static bough_status make_room(struct generation *generation, const struct batch *batch,
-                              struct outcome *outcome)
-{
-    if (batch->n > 1) {
-        generation->max_running = batch->n * 3 / 4;
-        return BOUGH_OK;
-    }
-    outcome->n_cramped++;
-    return reply_close(generation, outcome, batch->indices[0]);
-}
-
-static bough_status step(struct generation *generation, const struct batch *batch,
-                         struct outcome *outcome)
-{
-    bool decodes = has_pending(generation, batch);
-    bough_status status = advance(generation, batch);
-    if (status == BOUGH_EFULL) return make_room(generation, batch, outcome);
-    bool stuck = status == BOUGH_ENOTOKEN;
-    if (!stuck) outcome_note(outcome, status);
-    if (status == BOUGH_OK || stuck) {
-        outcome->n_steps += decodes;
-        count_cells(generation, batch, outcome);
-    }
-    if (generation->drafter)
-        bough_drafter_get_stats(generation->drafter, &outcome->draft, sizeof outcome->draft);
-
-    const size_t *indices = batch->indices;
-    for (size_t k = 0; k < batch->n; k++)
-        if (!outcome->replies[indices[k]].done) TRY(reply_take(generation, outcome, indices[k]));
-    for (size_t k = 0; stuck && k < batch->n; k++)
-        if (!outcome->replies[indices[k]].done)
-            TRY(close_if_stuck(generation, outcome, indices[k]));
-    return stuck ? BOUGH_OK : status;
-}
-
-static bough_status decode(struct generation *generation, watch_fn watch, void *user,
-                           struct outcome *outcome)
-{
-    struct batch batch = {0};
-    fill_batch(generation, outcome, &batch);
-    while (batch.n > 0) {
+    while (!outcome->ended) {
         if (interrupted(NULL)) return BOUGH_EABORTED;
-        if (generation->job->jump_forward) TRY(jump(generation, &batch, outcome));
-        if (outcome->n_running > 0) TRY(step(generation, &batch, outcome));
-        fill_batch(generation, outcome, &batch);
+        TRY(generation->stepper->prepare(generation, outcome, &(const bough_branch *){0},
+                                         &(size_t){0}));
+        TRY(generation->stepper->step(generation, outcome));
         if (!watch(outcome, user)) break;
-    }
-    return BOUGH_OK;
-}
-
-static bough_status close_all(struct generation *generation, struct outcome *outcome)
-{
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        if (!generation->tracks[i].branch)
-            outcome->replies[i].cut_short = outcome->has_grammar;
-        else if (!outcome->replies[i].done)
-            TRY(reply_close(generation, outcome, i));
     }
     return BOUGH_OK;
 }
 
 static void save(const struct generation *generation, struct outcome *outcome)
 {
-    outcome->saved = bough_tree_save(generation->tree, generation->job->save, NULL) == BOUGH_OK;
+    bough_save_options options;
+    bough_save_options_init(&options, sizeof options);
+    options.note = generation->assets->stops.note;
+    options.n_note_bytes = generation->assets->stops.n_note_bytes;
+    bough_status status = BOUGH_OK;
+    if (generation->job->search.active && outcome->n_replies)
+        status = stem_add_reply(generation, &outcome->replies[outcome->picked]);
+    if (status == BOUGH_OK)
+        status = bough_tree_save(generation->tree, generation->job->save, &options);
+    outcome->saved = status == BOUGH_OK;
     if (!outcome->saved)
         snprintf(outcome->save_error, sizeof outcome->save_error, "%s", bough_last_error());
     outcome->saved_ms = elapsed_ms();
@@ -198,10 +40,12 @@ static void save(const struct generation *generation, struct outcome *outcome)
 bough_status generate(const struct job *job, const struct assets *assets, watch_fn watch,
                       void *user, struct outcome *outcome)
 {
-    struct generation generation = {.job = job, .assets = assets};
+    struct generation generation = generation_of(job, assets);
     *outcome = (struct outcome){.n_prompt_tokens = assets->prompt.n_cells,
                                 .has_grammar = assets->has_grammar};
-    bough_status status = generation_start(&generation, outcome);
+    const bough_tree_options options = generation_fit_tree(&generation, (size_t)job->n_branches);
+    bough_status status = generation_start(&generation, &options, outcome);
+    if (status == BOUGH_OK) status = generation.stepper->reserve(&generation, outcome);
     outcome->loaded_ms = elapsed_ms() - assets->pictures.encode_ms;
     if (status == BOUGH_OK) {
         interrupt_defer(true);
@@ -209,12 +53,13 @@ bough_status generate(const struct job *job, const struct assets *assets, watch_
         status = stems_read_prompt(&generation, outcome);
     }
     outcome->prefilled_ms = elapsed_ms();
-    if (status == BOUGH_OK) status = stems_open_replies(&generation, outcome);
+    if (status == BOUGH_OK) status = generation.stepper->open(&generation, outcome);
     outcome->prompt_read = status == BOUGH_OK;
-    if (status == BOUGH_OK) status = decode(&generation, watch, user, outcome);
+    if (status == BOUGH_OK) status = take_steps(&generation, watch, user, outcome);
 
-    bough_status closed = close_all(&generation, outcome);
+    bough_status closed = generation.stepper->close(&generation, outcome);
     outcome->generated_ms = elapsed_ms();
+    if (outcome->replies) outcome->answered = pick(job->pick, assets->answer, outcome);
     if (job->save && outcome->prompt_read) save(&generation, outcome);
     generation_release(&generation);
     return status == BOUGH_OK ? closed : status;

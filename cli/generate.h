@@ -1,5 +1,5 @@
-/* Reads a prompt once, and generates the job's branches from it together. With --load it does so
- * after each leaf of a saved tree. */
+/* Reads a prompt once, and generates the job's branches from it together or searches from
+ * it, and picks a reply. With --load it does so after each leaf of a saved tree. */
 #ifndef BOUGH_CLI_GENERATE_H
 #define BOUGH_CLI_GENERATE_H
 

@@ -36,9 +36,14 @@ bough_status outcome_blame(struct outcome *outcome, const char *flag, const char
     return status;
 }
 
-static size_t least(size_t a, size_t b)
+struct generation generation_of(const struct job *job, const struct assets *assets)
 {
-    return a < b ? a : b;
+    return (struct generation){job,
+                               assets,
+                               job->search.active ? &search_stepper : &sample_stepper,
+                               .max_tokens = (size_t)job->max_tokens,
+                               .verifier = {&job->verify, job->model.verbose},
+                               .tree_path = job->search.tree_path};
 }
 
 /* A branch's last token is never decoded, so it needs neither a position nor a cell. */
@@ -47,7 +52,7 @@ size_t generation_room(const struct generation *generation, size_t position)
     bough_model_info info;
     bough_model_get_info(generation->assets->model, &info, sizeof info);
     size_t end = (size_t)info.n_context + 1;
-    return least((size_t)generation->job->max_tokens, end - least(end, position));
+    return least(generation->max_tokens, end - least(end, position));
 }
 
 bough_status generation_has_end(const struct generation *generation, bough_branch branch,
@@ -63,9 +68,15 @@ bough_status generation_has_end(const struct generation *generation, bough_branc
     return status;
 }
 
-/* For `n_running` branches at full length. No guess goes past --max-tokens, so guesses fit in the
- * cells that a branch has yet to fill. */
-static size_t count_cells(const struct generation *generation, size_t n_running)
+bool generation_has_stop(const struct generation *generation, bough_branch branch)
+{
+    bough_boundary boundary = {0};
+    bough_branch_get_boundary(generation->tree, branch, &boundary, sizeof boundary);
+    return boundary.stopped;
+}
+
+/* No guess goes past --max-tokens, so guesses fit in the cells that a branch has yet to fill. */
+size_t generation_count_cells(const struct generation *generation, size_t n_running)
 {
     const struct prompt *prompt = &generation->assets->prompt;
     const struct saved *saved = &generation->assets->saved;
@@ -80,15 +91,14 @@ static size_t count_cells(const struct generation *generation, size_t n_running)
     return least(least(n_all, n_most), BOUGH_MAX_CELLS);
 }
 
-static bough_tree_options fit_tree(const struct generation *generation)
+bough_tree_options generation_fit_tree(const struct generation *generation, size_t n_running)
 {
     bough_tree_options options = generation->job->tree;
-    size_t n_branches = (size_t)generation->job->n_branches;
     if (!options.n_sequences)
-        options.n_sequences = (int32_t)least(n_branches, MAX_DEFAULT_SEQUENCES);
+        options.n_sequences = (int32_t)least(n_running, MAX_DEFAULT_SEQUENCES);
     if (!options.n_cells)
-        options.n_cells =
-            (int32_t)count_cells(generation, least(n_branches, (size_t)options.n_sequences));
+        options.n_cells = (int32_t)generation_count_cells(
+            generation, least(n_running, (size_t)options.n_sequences));
 
     size_t n_block = generation->assets->pictures.n_microbatch;
     if (!options.n_microbatch && !options.n_batch && n_block > DEFAULT_BATCH)
@@ -114,12 +124,11 @@ static bough_status make_drafter(struct generation *generation, const bough_tree
                          bough_drafter_create(generation->tree, &options, &generation->drafter));
 }
 
-bough_status generation_start(struct generation *generation, struct outcome *outcome)
+bough_status generation_start(struct generation *generation, const bough_tree_options *options,
+                              struct outcome *outcome)
 {
-    const struct job *job = generation->job;
-    bough_tree_options options = fit_tree(generation);
-    TRY(bough_tree_create(generation->assets->model, &options, &generation->tree));
-    if (job->draft) TRY(make_drafter(generation, &options, outcome));
+    TRY(bough_tree_create(generation->assets->model, options, &generation->tree));
+    if (generation->job->draft) TRY(make_drafter(generation, options, outcome));
     TRY(stems_start(generation, outcome));
 
     bough_tree_info info;
@@ -130,12 +139,7 @@ bough_status generation_start(struct generation *generation, struct outcome *out
 
     generation->n_vocab = info.n_vocab;
     generation->scratch = malloc((size_t)info.n_vocab * sizeof *generation->scratch);
-    generation->tracks = calloc((size_t)job->n_branches, sizeof *generation->tracks);
-    if (!generation->scratch || !generation->tracks) return outcome_no_memory(outcome);
-    outcome->replies = calloc((size_t)job->n_branches, sizeof *outcome->replies);
-    if (!outcome->replies) return outcome_no_memory(outcome);
-    outcome->n_replies = (size_t)job->n_branches;
-    return BOUGH_OK;
+    return generation->scratch ? BOUGH_OK : outcome_no_memory(outcome);
 }
 
 void generation_release(struct generation *generation)
@@ -144,5 +148,4 @@ void generation_release(struct generation *generation)
     bough_tree_free(generation->tree);
     free(generation->scratch);
     free(generation->stems);
-    free(generation->tracks);
 }

@@ -21,13 +21,34 @@ const struct flag snapshot_flags[] = {
     {0},
 };
 
-const struct flag branch_flags[] = {
+const struct flag lines_flags[] = {
+    {0, "input", "FILE", "JSON lines, each with a \"prompt\" or \"messages\"", FLAG_TEXT,
+     JOB(input)},
+    {0, "output", "FILE", "their results; a rerun skips those that it has", FLAG_TEXT, JOB(output)},
+    {0},
+};
+
+const struct flag count_flags[] = {
     {'n', "branches", "N", "how many branches to generate (1)", FLAG_INT, JOB(n_branches), 1,
      MAX_BRANCHES},
-    {0, "max-tokens", "N", "the most tokens for each (256)", FLAG_INT, JOB(max_tokens), 1,
-     INT32_MAX},
     {0, "pick", "all|vote|logprob", "all, the commonest answer, or the likeliest (all)",
      FLAG_CHOICE, JOB(pick)},
+    {0},
+};
+
+const struct flag width_flags[] = {
+    {'n', "branches", "N", "samples, beams, particles, or leaves a pass (8)", FLAG_INT,
+     JOB(n_branches), 1, BOUGH_MAX_SEARCH_WIDTH},
+    {0, "pick", "all|vote|logprob", "list all, or pick as run does (the search's best)",
+     FLAG_CHOICE, JOB(pick)},
+    {0},
+};
+
+const struct flag reply_flags[] = {
+    {0, "max-tokens", "N", "the most tokens for each (256)", FLAG_INT, JOB(max_tokens), 1,
+     INT32_MAX},
+    {0, "stop", "TEXT", "end a branch before this text; repeatable", FLAG_LIST, JOB(stops), 0,
+     BOUGH_MAX_STOPS},
     {0, "answer", "REGEX", "a branch's answer is the last match, or its group", FLAG_TEXT,
      JOB(answer)},
     {0, "json", NULL, "print one JSON object", FLAG_SWITCH, JOB(json)},
@@ -94,7 +115,9 @@ struct job job_default(void)
                       .token_cost = -1,
                       .n_branches = 1,
                       .max_tokens = DEFAULT_MAX_TOKENS,
-                      .pick = PICK_UNSET};
+                      .pick = PICK_UNSET,
+                      .search = search_choice_default(),
+                      .verify = verify_choice_default()};
     bough_tree_options_init(&job.tree, sizeof job.tree);
     bough_sampling_init(&job.sampling, sizeof job.sampling);
     return job;
@@ -104,13 +127,22 @@ void job_release(struct job *job)
 {
     constraint_release(&job->constraint);
     list_flag_release(&job->biases);
+    list_flag_release(&job->stops);
     list_flag_release(&job->pictures.paths);
     bough_free(job->map.tokens);
 }
 
 bool job_has_prompt(const struct job *job)
 {
-    return !job->load || job->prompt || job->file;
+    return !job->load || job->prompt || job->file || job->input;
+}
+
+static int check_lines_flags(const struct job *job)
+{
+    if (!job->input) return job->output ? fail("--output needs --input") : EXIT_OK;
+    if (job->prompt || job->file)
+        return fail("both --input and %s were given; choose one", job->file ? "-f" : "a PROMPT");
+    return job->save ? fail("--save writes the tree of one prompt, and --input has many") : EXIT_OK;
 }
 
 static int check_prompt_flags(const struct job *job)
@@ -129,15 +161,18 @@ static int check_prompt_flags(const struct job *job)
 
 int job_settle(struct job *job)
 {
-    if (check_prompt_flags(job) != EXIT_OK) return EXIT_BAD_INPUT;
+    if (check_lines_flags(job) != EXIT_OK || check_prompt_flags(job) != EXIT_OK)
+        return EXIT_BAD_INPUT;
     if ((job->max_guesses >= 0 || job->token_cost >= 0) && !job->draft)
         return fail("--draft-%s needs --draft", job->max_guesses >= 0 ? "max" : "cost");
 
-    if (job->pick == PICK_UNSET) job->pick = job->answer ? PICK_VOTE : PICK_ALL;
+    if (search_settle(job) != EXIT_OK) return EXIT_BAD_INPUT;
+    job->json |= job->input != NULL;
     job->sampling.has_seed = job->seed.given;
     job->sampling.seed = job->seed.value;
 
-    bool prompt_is_stdin = job_has_prompt(job) && !job->prompt && input_is_stdin(job->file);
+    bool prompt_is_stdin =
+        job_has_prompt(job) && !job->prompt && input_is_stdin(job->input ? job->input : job->file);
     int code = model_require(&job->model);
     if (code == EXIT_OK) code = pictures_vet(&job->pictures);
     if (code == EXIT_OK) code = bias_vet(&job->biases);

@@ -5,10 +5,13 @@
 #include "constraint.h"
 #include "map.h"
 #include "pictures.h"
+#include "search_flags.h"
+#include "verify.h"
 
 enum { MAX_BRANCHES = 1 << 16 };
 
-enum pick_rule { PICK_ALL, PICK_VOTE, PICK_LOGPROB, PICK_UNSET };
+/* --pick names the first three. PICK_SEARCH is the first in a search's own order. */
+enum pick_rule { PICK_ALL, PICK_VOTE, PICK_LOGPROB, PICK_SEARCH, PICK_UNSET };
 
 struct job {
     struct model_choice model;
@@ -23,6 +26,7 @@ struct job {
     struct picture_choice pictures;
 
     const char *load, *save;
+    const char *input, *output; /* of many prompts */
 
     struct constraint constraint;
     bool sample_first, jump_forward;
@@ -36,16 +40,23 @@ struct job {
 
     int32_t n_branches;
     int32_t max_tokens;
+    struct list_flag stops;
     enum pick_rule pick;
     const char *answer;
     bool json;
 
+    struct search_choice search;
+    struct verify_choice verify;
+
     struct given_flags given;
 };
 
-extern const struct flag prompt_flags[]; /* these seven go into a struct job */
+extern const struct flag prompt_flags[]; /* all but the last go into a struct job */
 extern const struct flag snapshot_flags[];
-extern const struct flag branch_flags[];
+extern const struct flag lines_flags[];
+extern const struct flag count_flags[]; /* -n, for run */
+extern const struct flag width_flags[]; /* -n, for search */
+extern const struct flag reply_flags[];
 extern const struct flag decoding_flags[];
 extern const struct flag seed_flags[];
 extern const struct flag bias_flags[];

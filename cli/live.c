@@ -28,6 +28,8 @@ struct frame {
 
 struct live live_start(const struct job *job)
 {
+    if (job->search.active)
+        return (struct live){.search = screen_of(stderr).is_terminal ? job : NULL};
     struct live live = {.streams = job->n_branches == 1 && !job->json};
     if (live.streams || job->model.verbose) return live; /* the log would be drawn over */
     if (!job->json && screen_of(stdout).is_terminal)
@@ -151,6 +153,21 @@ static void draw(struct live *live, const struct outcome *outcome)
     free(bytes);
 }
 
+static void draw_search(const struct job *job, const struct outcome *outcome)
+{
+    const bough_search_info *info = &outcome->search;
+    char line[200], passed[48] = "";
+    if (job->verify.command)
+        snprintf(passed, sizeof passed, ", %zu passed", outcome->verified.n_passed);
+    if (!outcome->prompt_read)
+        snprintf(line, sizeof line, " reading %zu prompt tokens", outcome->n_prompt_tokens);
+    else
+        snprintf(line, sizeof line, " %s: %zu running, %zu finished%s, %zu of %zu tokens, %.1f s",
+                 method_names[job->search.options.method], info->n_running, info->n_candidates,
+                 passed, info->n_tokens, info->budget_tokens, info->seconds);
+    status_show(line, screen_of(stderr).n_columns);
+}
+
 static void stream(struct live *live, const struct reply *reply)
 {
     if (reply->n_bytes == live->n_streamed) return;
@@ -162,8 +179,11 @@ bool live_update(const struct outcome *outcome, void *user)
 {
     struct live *live = user;
     if (live->streams) stream(live, &outcome->replies[0]);
-    if (live->terminal && elapsed_ms() >= live->next_frame_ms) {
-        draw(live, outcome);
+    if ((live->terminal || live->search) && elapsed_ms() >= live->next_frame_ms) {
+        if (live->search)
+            draw_search(live->search, outcome);
+        else
+            draw(live, outcome);
         if (outcome->prompt_read) live->next_frame_ms = elapsed_ms() + FRAME_MS;
     }
     return stdout_flush();
@@ -172,6 +192,7 @@ bool live_update(const struct outcome *outcome, void *user)
 void live_end(struct live *live, const struct outcome *outcome)
 {
     free(live->first_shown);
+    status_clear();
     if (!outcome->replies) return;
     if (live->streams) {
         stream(live, &outcome->replies[0]);

@@ -11,6 +11,7 @@ struct live {
     bool streams;      /* a lone reply goes straight to stdout, and stays there */
     size_t n_streamed; /* bytes of it */
     FILE *terminal;    /* otherwise they are drawn here, unless it is NULL, and erased at the end */
+    const struct job *search; /* a search has one line on stderr instead, if this is set */
     double next_frame_ms;
     size_t *first_shown; /* the byte at which each reply's top row starts */
 };

@@ -2,7 +2,7 @@
 #ifndef BOUGH_CLI_OUTCOME_H
 #define BOUGH_CLI_OUTCOME_H
 
-#include "bough.h"
+#include "verify.h"
 
 #include <math.h>
 
@@ -15,8 +15,12 @@ struct reply {
     double logprob;  /* of the others, under the raw logits */
     bool running;    /* it is in the current step; others may wait for their turn */
     bool done;       /* it gets no more tokens */
-    bool stopped;    /* by an end token, or by the end of its grammar */
+    bool stopped;    /* by an end token, a stop string, or the end of its grammar */
     bool cut_short;  /* its grammar does not let the text end here */
+
+    bool failed; /* these four are a search's, as in bough_candidate */
+    size_t n_samples;
+    double score, weight;
 
     const char *answer; /* set by picking: a part of `text`, or NULL */
     size_t n_answer_bytes;
@@ -30,6 +34,8 @@ struct outcome {
     struct reply *replies;
     size_t n_replies;
     size_t n_running, n_done;
+    bool ended;    /* no step is left to take */
+    bool answered; /* some reply has a match for --answer, if that was given */
     size_t picked;
     size_t shortlist[MAX_SHORTLISTED]; /* the picked reply and the next best */
     size_t n_shortlisted;
@@ -39,7 +45,10 @@ struct outcome {
     size_t n_cramped; /* replies that ended because the cache could not hold even one */
 
     bool saved;
-    char save_error[512];
+    char save_error[512], tree_error[512];
+
+    bough_search_info search;
+    struct verify_tally verified;
 
     size_t n_prompt_tokens; /* a picture's rows too */
     bool prompt_read;

@@ -13,6 +13,9 @@ static struct timespec started;
 static bough_log_fn log_printer;
 static int stdout_error;                         /* the errno of the first failed write */
 static atomic_bool is_deferred, was_interrupted; /* any thread may take the signal */
+static char *captured;
+static size_t captured_size;
+static bool status_is_shown;
 
 static void on_interrupt(int signal_number)
 {
@@ -54,7 +57,30 @@ void notice(const char *format, ...)
         if (*c == '\xC2' && (c[1] & 0xE0) == 0x80) c[0] = c[1] = '?'; /* U+0080 to U+009F */
         if ((unsigned char)*c < ' ' || *c == '\x7F') *c = '?';
     }
+    if (captured) {
+        snprintf(captured, captured_size, "%s", message);
+        return;
+    }
+    status_clear();
     fprintf(stderr, "bough: %s\n", message);
+}
+
+void notice_capture(char *buffer, size_t size)
+{
+    captured = buffer;
+    captured_size = size;
+}
+
+void status_show(const char *line, int n_columns)
+{
+    fprintf(stderr, "\r%.*s\033[K\r", n_columns - 1, line);
+    status_is_shown = true;
+}
+
+void status_clear(void)
+{
+    if (status_is_shown) fputs("\r\033[K", stderr);
+    status_is_shown = false;
 }
 
 static void print_log(bough_log_level level, const char *line, void *user)

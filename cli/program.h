@@ -20,6 +20,13 @@ int program_finish(int code);
 /* Prints "bough: " and the message on a line of stderr, with control characters made harmless. */
 __attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
 
+/* Until it is called with NULL, notices go into `buffer` and not to stderr. The last one stays. */
+void notice_capture(char *buffer, size_t size);
+
+/* A line at the bottom of a terminal's stderr, which a notice or the next such line replaces. */
+void status_show(const char *line, int n_columns);
+void status_clear(void);
+
 /* `return fail("...", ...)`: a notice, and EXIT_BAD_INPUT. */
 #define fail(...) (notice(__VA_ARGS__), EXIT_BAD_INPUT)
 
@@ -56,6 +63,11 @@ bool interrupted(void *unused);
 static inline const char *plural(size_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+static inline size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
 }
 
 /* Milliseconds since program_start(). */

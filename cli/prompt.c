@@ -3,17 +3,15 @@
 #include "program.h"
 
 #include <ctype.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char picture_mark[] = "<image>"; /* in a raw prompt */
 
-int prompt_read(const struct job *job, struct prompt *prompt)
+static int settle_text(const struct job *job, struct prompt *prompt)
 {
     struct input *input = &prompt->input;
-    int code =
-        job->prompt ? input_copy("the argument", job->prompt, input) : input_read(job->file, input);
-    if (code != EXIT_OK) return code;
     /* Editors and `echo` end a text with white space, which is no part of a message. */
     while (!job->raw && input->n_bytes > 0 &&
            isspace((unsigned char)input->text[input->n_bytes - 1]))
@@ -21,6 +19,70 @@ int prompt_read(const struct job *job, struct prompt *prompt)
     if (input->n_bytes == 0) return fail("the prompt, from %s, is empty", input->name);
     prompt->is_raw = job->raw;
     return EXIT_OK;
+}
+
+int prompt_read(const struct job *job, struct prompt *prompt)
+{
+    struct input *input = &prompt->input;
+    int code =
+        job->prompt ? input_copy("the argument", job->prompt, input) : input_read(job->file, input);
+    return code == EXIT_OK ? settle_text(job, prompt) : code;
+}
+
+int prompt_set(const struct job *job, const char *name, const char *text, size_t n_bytes,
+               struct prompt *prompt)
+{
+    free(prompt->input.text);
+    prompt->input = (struct input){name, malloc(n_bytes + 1), n_bytes};
+    if (!prompt->input.text) return fail("out of memory");
+    memcpy(prompt->input.text, text, n_bytes);
+    return settle_text(job, prompt);
+}
+
+/* The pictures start the first of the user's messages. */
+static int lay_out_messages(const struct job *job, const bough_model *model,
+                            const struct pictures *pictures, const bough_message *messages,
+                            size_t n_messages, struct prompt *prompt)
+{
+    size_t first = 0;
+    while (first + 1 < n_messages && strcmp(messages[first].role, "user") != 0) first++;
+    bough_attachment attachments[MAX_PICTURES];
+    for (size_t i = 0; i < pictures->n_items; i++) {
+        const bough_image_info *info = &pictures->items[i].info;
+        attachments[i] = (bough_attachment){first, info->segments, info->n_segments};
+    }
+    bough_chat_options options;
+    bough_chat_options_init(&options, sizeof options);
+    options.attachments = attachments;
+    options.n_attachments = pictures->n_items;
+    options.continues = job->load != NULL;
+    if (bough_chat_lay_out(model, messages, n_messages, &options, &prompt->segments,
+                           &prompt->n_segments) == BOUGH_OK)
+        return EXIT_OK;
+    return fail("the prompt, from %s%s: %s", job->system ? "--system and " : "", prompt->input.name,
+                bough_last_error());
+}
+
+static int lay_out_array(const struct job *job, const bough_model *model,
+                         const struct pictures *pictures, bough_message system,
+                         struct prompt *prompt)
+{
+    json_t *array = json_loads(prompt->messages, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
+    size_t n_own = json_array_size(array);
+    bough_message *messages = array ? calloc(n_own + 1, sizeof *messages) : NULL;
+    int code = !messages ? fail("out of memory") : n_own ? EXIT_OK : fail("\"messages\" is empty");
+    for (size_t i = 1; i <= n_own && code == EXIT_OK; i++)
+        if (json_unpack(json_array_get(array, i - 1), "{s:s, s:s%}", "role", &messages[i].role,
+                        "content", &messages[i].content, &messages[i].n_bytes) != 0)
+            code = fail("messages[%zu] needs strings for \"role\" and \"content\"", i - 1);
+    if (code == EXIT_OK) {
+        bool adds = job->system && strcmp(messages[1].role, "system") != 0;
+        messages[0] = system;
+        code = lay_out_messages(job, model, pictures, messages + !adds, n_own + adds, prompt);
+    }
+    free(messages);
+    json_decref(array);
+    return code;
 }
 
 static int lay_out_chat(const struct job *job, const bough_model *model,
@@ -34,27 +96,15 @@ static int lay_out_chat(const struct job *job, const bough_model *model,
                     bough_last_error());
     bough_free(trial);
 
-    size_t n_messages = job->system ? 2 : 1;
-    bough_attachment attachments[MAX_PICTURES];
-    for (size_t i = 0; i < pictures->n_items; i++) {
-        const bough_image_info *info = &pictures->items[i].info;
-        attachments[i] = (bough_attachment){n_messages - 1, info->segments, info->n_segments};
-    }
-    bough_chat_options options;
-    bough_chat_options_init(&options, sizeof options);
-    options.attachments = attachments;
-    options.n_attachments = pictures->n_items;
-    options.continues = job->load != NULL;
-
     struct input system = {0};
     int code = job->system ? input_copy("--system", job->system, &system) : EXIT_OK;
     const bough_message messages[] = {{"system", system.text, system.n_bytes},
                                       {"user", prompt->input.text, prompt->input.n_bytes}};
-    if (code == EXIT_OK &&
-        bough_chat_lay_out(model, messages + LENGTH_OF(messages) - n_messages, n_messages, &options,
-                           &prompt->segments, &prompt->n_segments) != BOUGH_OK)
-        code = fail("the prompt, from %s%s: %s", job->system ? "--system and " : "",
-                    prompt->input.name, bough_last_error());
+    if (code == EXIT_OK && prompt->messages)
+        code = lay_out_array(job, model, pictures, messages[0], prompt);
+    else if (code == EXIT_OK)
+        code = lay_out_messages(job, model, pictures, messages + !job->system, job->system ? 2 : 1,
+                                prompt);
     free(system.text);
     return code;
 }
@@ -112,7 +162,7 @@ static void release_stream(struct prompt *prompt)
     else
         bough_free(prompt->segments);
     for (size_t i = 0; i < LENGTH_OF(prompt->runs); i++) bough_free(prompt->runs[i]);
-    *prompt = (struct prompt){prompt->input, .is_raw = prompt->is_raw};
+    *prompt = (struct prompt){prompt->input, prompt->messages, .is_raw = prompt->is_raw};
 }
 
 static int check_size(const struct job *job, const bough_model *model, const struct saved *saved,

@@ -7,6 +7,7 @@
 /* Starts zeroed. Release it after a failure too. */
 struct prompt {
     struct input input;
+    const char *messages; /* NULL, or a JSON array that takes the place of the input's text */
     bough_segment *segments;
     size_t n_segments;
     size_t n_cells, n_positions;
@@ -17,10 +18,14 @@ struct prompt {
 
 void prompt_release(struct prompt *prompt);
 
-/* These two return exit codes. */
+/* These three return exit codes. */
 
 /* Reads the text from wherever it is. */
 int prompt_read(const struct job *job, struct prompt *prompt);
+
+/* Replaces the text with a copy of this one. */
+int prompt_set(const struct job *job, const char *name, const char *text, size_t n_bytes,
+               struct prompt *prompt);
 
 /* Makes the stream anew, as a chat or raw, and checks that it fits the model and -c after the
  * longest saved leaf. A picture that is not encoded yet takes no room. */

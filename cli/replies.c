@@ -22,7 +22,8 @@ static bough_status take_text(struct generation *generation, struct outcome *out
     struct track *track = &generation->tracks[i];
     const char *text;
     size_t n_bytes;
-    TRY(bough_branch_text(generation->tree, track->branch, &track->cursor, flags, &text, &n_bytes));
+    TRY(bough_branch_text(generation->tree, track->branch, &track->cursor, flags | BOUGH_TEXT_STOP,
+                          &text, &n_bytes));
     if (n_bytes <= n_dropped) return BOUGH_OK;
     n_bytes -= n_dropped;
 
@@ -70,7 +71,8 @@ bough_status reply_close(struct generation *generation, struct outcome *outcome,
     bough_branch_info info;
     TRY(bough_branch_get_info(generation->tree, branch, &info, sizeof info));
     outcome->replies[i].cut_short = !info.complete;
-    if (info.has_grammar && info.complete) {
+    outcome->replies[i].stopped = generation_has_stop(generation, branch);
+    if (info.has_grammar && info.complete && !outcome->replies[i].stopped) {
         float *allowed = generation->scratch;
         size_t n_vocab = (size_t)generation->n_vocab;
         memset(allowed, 0, n_vocab * sizeof *allowed);
@@ -104,7 +106,8 @@ bough_status reply_open(struct generation *generation, struct outcome *outcome, 
     if (info.n_pending) TRY(generation_has_end(generation, branch, &has_ended));
     outcome->replies[i].stopped = has_ended;
     if (has_ended) return retire(generation, outcome, i);
-    return track->max_tokens ? BOUGH_OK : reply_close(generation, outcome, i);
+    if (track->max_tokens && !generation_has_stop(generation, branch)) return BOUGH_OK;
+    return reply_close(generation, outcome, i);
 }
 
 bough_status reply_take(struct generation *generation, struct outcome *outcome, size_t i)
@@ -132,6 +135,7 @@ bough_status reply_take(struct generation *generation, struct outcome *outcome, 
             metrics.logprob - track->logprob_before - (ends ? metrics.last_logprob : 0);
 
     if (ends) return take_end(generation, outcome, i, first + n_tokens);
-    if (reply->n_tokens == track->max_tokens) return reply_close(generation, outcome, i);
+    if (reply->n_tokens == track->max_tokens || generation_has_stop(generation, track->branch))
+        return reply_close(generation, outcome, i);
     return take_text(generation, outcome, i, 0, 0);
 }

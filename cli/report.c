@@ -15,6 +15,22 @@ static const char *finish_of(const struct reply *reply)
     return reply->stopped ? "stop" : "length";
 }
 
+const char *report_search_end(bough_search_end end)
+{
+    static const char *const names[] = {
+        [BOUGH_SEARCH_RUNNING] = "running",     [BOUGH_SEARCH_FINISHED] = "finished",
+        [BOUGH_SEARCH_DECIDED] = "decided",     [BOUGH_SEARCH_PASSED] = "passed",
+        [BOUGH_SEARCH_TOKENS] = "tokens",       [BOUGH_SEARCH_SECONDS] = "seconds",
+        [BOUGH_SEARCH_CANCELLED] = "cancelled", [BOUGH_SEARCH_FAILED] = "failed"};
+    return names[end];
+}
+
+bool report_has_match(const struct job *job, const struct outcome *outcome)
+{
+    if (outcome->n_replies == 0 || !outcome->answered) return false;
+    return !job->verify.command || !outcome->replies[outcome->picked].failed;
+}
+
 /* ---- JSON -------------------------------------------------------------------------------- */
 
 static json_t *reply_json(const struct job *job, const struct reply *reply, bool has_grammar)
@@ -24,6 +40,12 @@ static json_t *reply_json(const struct job *job, const struct reply *reply, bool
                   "tokens", result_tokens(reply->tokens, reply->n_tokens), "logprob",
                   result_logprob(reply->logprob), "finish", finish_of(reply));
     if (has_grammar) object = result_add(object, "complete", json_boolean(!reply->cut_short));
+    if (job->search.active) {
+        object = result_add(object, "score", result_logprob(reply->score));
+        object = result_add(object, "passed", json_boolean(!reply->failed));
+        object = result_add(object, "samples", json_integer((json_int_t)reply->n_samples));
+        object = result_add(object, "weight", result_logprob(reply->weight));
+    }
     if (!job->answer) return object;
     return result_add(object, "answer",
                       reply->answer ? json_stringn(reply->answer, reply->n_answer_bytes)
@@ -36,21 +58,44 @@ static json_t *draft_json(const struct outcome *outcome)
                      (json_int_t)outcome->draft.n_right, "steps", (json_int_t)outcome->n_steps);
 }
 
-int report_json(const struct job *job, const struct outcome *outcome)
+static json_t *search_json(const struct job *job, const bough_search_info *info)
+{
+    return json_pack("{s:s, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:f, s:f, s:f}", "method",
+                     method_names[job->search.options.method], "end", report_search_end(info->end),
+                     "candidates", (json_int_t)info->n_candidates, "pruned",
+                     (json_int_t)info->n_pruned, "steps", (json_int_t)info->n_steps, "tokens",
+                     (json_int_t)info->n_tokens, "budget_tokens", (json_int_t)info->budget_tokens,
+                     "resamplings", (json_int_t)info->n_resamplings, "log_evidence",
+                     result_logprob(info->log_evidence), "seconds", info->seconds, "model_seconds",
+                     info->model_seconds, "scorer_seconds", info->scorer_seconds);
+}
+
+static json_t *verifier_json(const struct verify_tally *tally)
+{
+    return json_pack("{s:I, s:I, s:I, s:I, s:I}", "runs", (json_int_t)tally->n_runs, "passed",
+                     (json_int_t)tally->n_passed, "timeouts", (json_int_t)tally->n_timeouts,
+                     "floods", (json_int_t)tally->n_floods, "signals",
+                     (json_int_t)tally->n_signals);
+}
+
+json_t *report_json(const struct job *job, const struct outcome *outcome)
 {
     json_t *branches = json_array();
     for (size_t i = 0; i < outcome->n_replies; i++)
         branches =
             result_append(branches, reply_json(job, &outcome->replies[i], outcome->has_grammar));
 
-    json_t *root = json_pack("{s:I, s:o, s:I, s:o, s:{s:f, s:f, s:f}}", "prompt_tokens",
+    json_t *picked = outcome->n_replies ? json_integer((json_int_t)outcome->picked) : json_null();
+    json_t *root = json_pack("{s:I, s:o, s:o, s:o, s:{s:f, s:f, s:f}}", "prompt_tokens",
                              (json_int_t)outcome->n_prompt_tokens, "branches", branches, "picked",
-                             (json_int_t)outcome->picked, "seed", result_seed(outcome->seed),
-                             "timing", "load_ms", outcome->loaded_ms, "prefill_ms",
+                             picked, "seed", result_seed(outcome->seed), "timing", "load_ms",
+                             job->input ? 0 : outcome->loaded_ms, "prefill_ms",
                              outcome->prefilled_ms - outcome->loaded_ms, "decode_ms",
                              elapsed_ms() - outcome->prefilled_ms);
     if (job->draft) root = result_add(root, "draft", draft_json(outcome));
-    return result_print(root, "\n");
+    if (job->search.active) root = result_add(root, "search", search_json(job, &outcome->search));
+    if (job->verify.command) root = result_add(root, "verifier", verifier_json(&outcome->verified));
+    return root;
 }
 
 /* ---- For people -------------------------------------------------------------------------- */
@@ -70,14 +115,27 @@ static void print_answer(FILE *out, const struct job *job, const struct reply *r
         fprintf(out, ", %zu vote%s", reply->n_votes, plural(reply->n_votes));
 }
 
+static void print_standing(FILE *out, const struct job *job, const struct reply *reply)
+{
+    bough_search_method method = job->search.options.method;
+    if (job->verify.command) fputs(reply->failed ? ", not passed" : ", passed", out);
+    if (reply->n_samples > 1) fprintf(out, ", %zu times", reply->n_samples);
+    if (method == BOUGH_SEARCH_VOTE || method == BOUGH_SEARCH_SMC)
+        fprintf(out, ", weight %.3g", reply->weight);
+}
+
 static void print_heading(FILE *out, const struct screen *screen, const struct job *job,
                           const struct reply *reply, size_t index, const char *style)
 {
     fprintf(out, "%s[%zu]", style, index);
-    if (reply->n_tokens) fprintf(out, " mean %.3f", reply_mean(reply));
+    if (job->search.active)
+        fprintf(out, " score %.4g", reply->score);
+    else if (reply->n_tokens)
+        fprintf(out, " mean %.3f", reply_mean(reply));
     fprintf(out, "%s%s  logprob %.2f, %zu token%s, %s", screen->plain, screen->dim, reply->logprob,
             reply->n_tokens, plural(reply->n_tokens), finish_of(reply));
     if (reply->cut_short) fputs(", incomplete", out);
+    if (job->search.active) print_standing(out, job, reply);
     print_answer(out, job, reply);
     fputs(screen->plain, out);
 }
@@ -98,13 +156,24 @@ static void print_body(FILE *out, const struct screen *screen, const struct repl
     }
 }
 
+static size_t count_samples(const struct outcome *outcome)
+{
+    size_t n_samples = 0;
+    for (size_t i = 0; i < outcome->n_replies; i++)
+        n_samples += outcome->replies[i].n_samples ? outcome->replies[i].n_samples : 1;
+    return n_samples;
+}
+
 static void print_pick(FILE *out, const struct screen *screen, const struct job *job,
                        const struct outcome *outcome)
 {
     const struct reply *reply = &outcome->replies[outcome->picked];
     fprintf(out, "\n%sPicked [%zu]%s", screen->chosen, outcome->picked, screen->plain);
-    if (job->pick == PICK_VOTE)
-        fprintf(out, " with %zu of %zu votes\n", reply->n_votes, outcome->n_replies);
+    if (job->pick == PICK_SEARCH)
+        fprintf(out, " by %s%s\n", method_names[job->search.options.method],
+                reply->failed ? ", though it has not passed" : "");
+    else if (job->pick == PICK_VOTE)
+        fprintf(out, " with %zu of %zu votes\n", reply->n_votes, count_samples(outcome));
     else
         fputs(" for the best mean log-probability\n", out);
 }
@@ -207,6 +276,26 @@ static void print_cache(const struct outcome *outcome)
                 plural(outcome->n_replayed));
 }
 
+static void print_search(const struct job *job, const struct outcome *outcome)
+{
+    const bough_search_info *info = &outcome->search;
+    const struct verify_tally *tally = &outcome->verified;
+    fprintf(stderr, "search    %s, %zu candidate%s, %zu pruned; end: %s\n",
+            method_names[job->search.options.method], info->n_candidates,
+            plural(info->n_candidates), info->n_pruned, report_search_end(info->end));
+    if (job->verify.command) report_verifier(tally, info->scorer_seconds);
+}
+
+void report_verifier(const struct verify_tally *tally, double seconds)
+{
+    fprintf(stderr, "verifier  %zu of %zu passed, in %.0f ms", tally->n_passed, tally->n_runs,
+            1e3 * seconds);
+    if (tally->n_timeouts) fprintf(stderr, "; %zu timed out", tally->n_timeouts);
+    if (tally->n_floods) fprintf(stderr, "; %zu flooded", tally->n_floods);
+    if (tally->n_signals) fprintf(stderr, "; %zu died of a signal", tally->n_signals);
+    fputc('\n', stderr);
+}
+
 void report_speed(const struct job *job, const struct assets *assets, const struct outcome *outcome)
 {
     const struct screen screen = screen_of(stderr);
@@ -217,7 +306,10 @@ void report_speed(const struct job *job, const struct assets *assets, const stru
                    outcome->generated_ms - outcome->prefilled_ms);
         fprintf(stderr, ", %zu step%s\n", outcome->n_steps, plural(outcome->n_steps));
         if (job->draft) print_guesses(&outcome->draft);
-        print_cache(outcome);
+        if (job->search.active)
+            print_search(job, outcome);
+        else
+            print_cache(outcome);
     }
     if (outcome->saved)
         fprintf(stderr, "saved     in %.0f ms\n", outcome->saved_ms - outcome->generated_ms);

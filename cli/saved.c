@@ -2,14 +2,6 @@
 
 #include "program.h"
 
-#include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 static int survey_leaves(const char *path, struct saved *saved)
 {
     for (size_t i = 0; i < saved->info.n_branches; i++) {
@@ -50,7 +42,11 @@ int saved_open(struct job *job, struct saved *saved)
     TRY_EXIT(bough_snapshot_get_info(saved->snapshot, &saved->info, sizeof saved->info));
     if (survey_leaves(job->load, saved) != EXIT_OK) return EXIT_BAD_INPUT;
 
-    if (!flag_given(&job->given, &job->n_branches)) job->n_branches = (int32_t)saved->n_leaves;
+    if (saved->n_leaves > 1 && (job->search.active || job->input))
+        return fail("%s goes on from one leaf, and %s has %zu", job->input ? "--input" : "a search",
+                    job->load, saved->n_leaves);
+    if (!flag_given(&job->given, &job->n_branches) && !job->search.active)
+        job->n_branches = (int32_t)saved->n_leaves;
     if ((size_t)job->n_branches % saved->n_leaves != 0)
         return fail("-n %d cannot be shared evenly by the %zu leaves of %s", job->n_branches,
                     saved->n_leaves, job->load);
@@ -64,50 +60,4 @@ int saved_open(struct job *job, struct saved *saved)
     job->tree.vocab_map = saved->info.vocab_map; /* --vocab-map replaces it, and has to equal it */
     job->tree.n_kept = saved->info.n_kept;
     return check_grammar(job, saved);
-}
-
-static bool is_same_file(const struct stat *file, const char *path)
-{
-    struct stat other;
-    return path && stat(path, &other) == 0 && other.st_dev == file->st_dev &&
-           other.st_ino == file->st_ino;
-}
-
-static bool is_input(const struct job *job, const struct stat *file)
-{
-    const char *paths[] = {job->model.name,        job->draft,           job->file,
-                           job->constraint.schema, job->constraint.gbnf, job->map.path,
-                           job->pictures.projector};
-    for (size_t i = 0; i < LENGTH_OF(paths); i++)
-        if (is_same_file(file, paths[i])) return true;
-    for (size_t i = 0; i < job->pictures.paths.n_items; i++)
-        if (is_same_file(file, job->pictures.paths.items[i])) return true;
-    return false;
-}
-
-/* A save follows a link and makes a new file beside the old one, so that is what is tried. */
-static bool can_write_beside(const char *path)
-{
-    char target[PATH_MAX], trial[PATH_MAX + 16];
-    if (realpath(path, target)) path = target;
-    const char *slash = strrchr(path, '/');
-    snprintf(trial, sizeof trial, "%.*s.bough-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
-    int descriptor = mkstemp(trial);
-    if (descriptor < 0) return false;
-    unlink(trial);
-    close(descriptor);
-    return true;
-}
-
-int saved_check_path(const struct job *job)
-{
-    const char *path = job->save;
-    if (strcmp(path, "-") == 0) return fail("--save takes a file, since stdout has the replies");
-    struct stat file;
-    bool exists = stat(path, &file) == 0;
-    if (exists && !S_ISREG(file.st_mode)) return fail("--save: %s is not a regular file", path);
-    if (exists && is_input(job, &file)) return fail("--save: %s is an input of this run", path);
-    if ((exists ? access(path, W_OK) != 0 : errno != ENOENT) || !can_write_beside(path))
-        return fail("--save: cannot write %s: %s", path, strerror(errno));
-    return EXIT_OK;
 }

@@ -1,4 +1,4 @@
-/* --load FILE and --save FILE: all that can be checked before a model is loaded. */
+/* --load FILE: all that can be checked before a model is loaded. */
 #ifndef BOUGH_CLI_SAVED_H
 #define BOUGH_CLI_SAVED_H
 
@@ -14,13 +14,8 @@ struct saved {
     bool has_grammar;    /* on any leaf */
 };
 
-/* Both return exit codes. */
-
 /* Opens --load's file, refuses the flags that do not go with it, and gives the job its number of
- * branches and the tree options that the file needs. */
+ * branches and the tree options that the file needs. Returns an exit code. */
 int saved_open(struct job *job, struct saved *saved);
-
-/* Refuses a --save that would fail once the work is done, or destroy one of the job's inputs. */
-int saved_check_path(const struct job *job);
 
 #endif

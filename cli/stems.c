@@ -13,6 +13,7 @@ static bough_status apply_flags(struct generation *generation, struct outcome *o
     bough_tree *tree = generation->tree;
     bough_sampling sampling;
     TRY(bough_branch_get_sampling(tree, stem, &sampling, sizeof sampling));
+    if (job->search.options.method == BOUGH_SEARCH_SMC) sampling_unfilter(&sampling);
     flags_copy_given(&job->given, sampling_flags, &job->sampling, &sampling);
     sampling.has_seed = false;
     TRY(bough_branch_set_sampling(tree, stem, &sampling));
@@ -20,6 +21,7 @@ static bough_status apply_flags(struct generation *generation, struct outcome *o
     if (assets->grammar || job_has_prompt(job))
         TRY(bough_branch_set_grammar(tree, stem, assets->grammar));
     if (job->sample_first) TRY(bough_branch_set_grammar_order(tree, stem, BOUGH_SAMPLE_FIRST));
+    if (!assets->stops.goes_on) TRY(bough_branch_set_tracker(tree, stem, assets->stops.tracker));
     if (job->biases.n_items == 0) return BOUGH_OK;
     return outcome_blame(outcome, "--bias", "",
                          bough_branch_set_bias(tree, stem, assets->biases, job->biases.n_items));
@@ -40,15 +42,42 @@ static bough_status start_root(struct generation *generation, struct outcome *ou
     return apply_flags(generation, outcome, *generation->stems);
 }
 
+/* Takes back a stop string, which may have begun inside a token. */
+static bough_status unsay(struct generation *generation, struct outcome *outcome, bough_branch stem,
+                          bough_text_cursor start)
+{
+    const bough_model *model = generation->assets->model;
+    const bough_token *tokens;
+    const char *bytes;
+    TRY(bough_branch_tokens(generation->tree, stem, start.token, &tokens, &(size_t){0}));
+    TRY(bough_token_bytes(model, *tokens, &bytes, &(size_t){0}));
+    bough_token *head = NULL;
+    size_t n_head = 0;
+    /* A head that is no text, since it ends a character, has to keep its token. */
+    if (start.byte && tokenize_exactly(model, bytes, start.byte, 0, &head, &n_head)) start.token++;
+
+    bough_status status = bough_branch_rewind(generation->tree, stem, start.token);
+    if (status == BOUGH_OK && head) status = bough_tree_flush(generation->tree, &stem, 1);
+    if (status == BOUGH_OK && head)
+        status = bough_branch_prefill(generation->tree, stem, head, n_head, 0);
+    outcome_note(outcome, status);
+    bough_free(head);
+    return status;
+}
+
 /* A turn is a branch of its own, so that a saved conversation shows who said what. The chat format
- * closes a reply in its own way, whichever end token the model chose, if any. */
+ * closes a reply in its own way, whichever end token or stop string it had, if any. */
 static bough_status start_turn(struct generation *generation, struct outcome *outcome,
                                bough_branch *stem)
 {
     TRY(bough_branch_fork(generation->tree, *stem, 0, stem));
+    if (generation->job->raw) return BOUGH_OK;
+    bough_boundary boundary;
+    TRY(bough_branch_get_boundary(generation->tree, *stem, &boundary, sizeof boundary));
+    if (boundary.stopped) return unsay(generation, outcome, *stem, boundary.stop_start);
     bool has_end;
     TRY(generation_has_end(generation, *stem, &has_end));
-    if (!has_end || generation->job->raw) return BOUGH_OK;
+    if (!has_end) return BOUGH_OK;
     bough_branch_info info;
     TRY(bough_branch_get_info(generation->tree, *stem, &info, sizeof info));
     return outcome_note(outcome, bough_branch_rewind(generation->tree, *stem, info.n_tokens - 1));
@@ -62,7 +91,7 @@ static bough_status start_leaves(struct generation *generation, struct outcome *
     bough_branch *branches = generation->stems; /* its leaves then move to the front */
     TRY(bough_tree_load(generation->tree, saved->snapshot, branches));
     outcome->seed = job->seed.given ? job->seed.value : saved->seed;
-    bool reseeds = outcome->seed != saved->seed;
+    bool reseeds = outcome->seed != saved->seed && !job->input; /* each line has its own */
     if (reseeds) TRY(bough_branch_reseed(generation->tree, branches[0], outcome->seed));
 
     for (size_t i = 0; i < saved->info.n_branches; i++) {
@@ -87,6 +116,14 @@ bough_status stems_start(struct generation *generation, struct outcome *outcome)
         calloc(saved->snapshot ? saved->info.n_branches : 1, sizeof *generation->stems);
     if (!generation->stems) return outcome_no_memory(outcome);
     return saved->snapshot ? start_leaves(generation, outcome) : start_root(generation, outcome);
+}
+
+bough_status stem_reseed(const struct generation *generation, bough_branch stem, uint64_t seed)
+{
+    const struct saved *saved = &generation->assets->saved;
+    if (saved->snapshot && seed == saved->seed) return BOUGH_OK;
+    return bough_branch_reseed(generation->tree, stem,
+                               saved->snapshot ? bough_seed_derive(seed, 0) : seed);
 }
 
 bough_status stems_read_prompt(struct generation *generation, struct outcome *outcome)
@@ -123,4 +160,21 @@ bough_status stems_open_replies(struct generation *generation, struct outcome *o
             TRY(fork_replies(generation, outcome, generation->stems[i], i * n_each, n_each));
     }
     return BOUGH_OK;
+}
+
+/* The search has given its cells back, so the tokens are left pending, and a load decodes them. */
+bough_status stem_add_reply(const struct generation *generation, const struct reply *reply)
+{
+    bough_tree *tree = generation->tree;
+    bough_branch leaf;
+    bough_boundary boundary;
+    bough_status status = bough_branch_fork(tree, *generation->stems, 0, &leaf);
+    for (size_t i = 0; i < reply->n_tokens && status == BOUGH_OK; i++)
+        status = bough_branch_accept(tree, leaf, reply->tokens[i]);
+    if (status == BOUGH_OK)
+        status = bough_branch_get_boundary(tree, leaf, &boundary, sizeof boundary);
+    if (status != BOUGH_OK || !reply->stopped || boundary.stopped) return status;
+    /* With the end tokens banned, its grammar has ended it. */
+    status = bough_branch_accept(tree, leaf, model_end_token(generation->assets->model));
+    return status == BOUGH_ENOTOKEN ? BOUGH_OK : status;
 }

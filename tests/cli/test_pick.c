@@ -19,10 +19,10 @@ static size_t hold(struct ballot *ballot, enum pick_rule rule, const char *regex
     for (size_t i = 0; texts[i]; i++, ballot->outcome.n_replies++)
         ballot->replies[i] = (struct reply){(char *)texts[i], strlen(texts[i]), .n_tokens = 10,
                                             .logprob = means ? 10 * means[i] : -1};
-    struct answer_pattern *pattern;
-    assert_int_equal(answer_pattern_compile(regex, &pattern), 0);
+    bough_answer_pattern *pattern = NULL;
+    if (regex) assert_int_equal(bough_answer_pattern_compile(regex, &pattern), BOUGH_OK);
     ballot->answered = pick(rule, pattern, &ballot->outcome);
-    answer_pattern_free(pattern);
+    bough_answer_pattern_free(pattern);
     return ballot->outcome.picked;
 }
 
