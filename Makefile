@@ -10,9 +10,9 @@ DEPS := scripts/with-deps
 SEEDED_TESTS := attention|matmul|rows|swap|sampler|masked|tree_random|tree_priors|tokenize|chat
 SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_random|random_schemas
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
-SEEDED_TESTS := $(SEEDED_TESTS)|image_file
+SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote
 
-.PHONY: all demo test cases compare-images sanitize lint soak fuzz bench bench-grammar \
+.PHONY: all demo test cases compare-images sanitize lint soak fuzz bench bench-grammar evaluation \
     cuda-test cuda-bench clean
 
 all:
@@ -57,6 +57,9 @@ bench: all
 
 bench-grammar: all
 	@$(DEPS) bench/run-grammar '$(BOUGH_CASES)/maskbench.jsonl.gz' $(BENCH_FLAGS)
+
+evaluation: all
+	@$(DEPS) bench/run-evaluation $(BENCH_FLAGS)
 
 # These two need nvcc and its host compiler, and no CMake, library or network. Without a device the
 # programs print a line and exit with 77, which is no failure.

@@ -1,6 +1,6 @@
 # bench/build-peer builds these against stock llama.cpp. This only keeps them compiling, and lets
 # clang-tidy see them.
-add_library(bench_peer OBJECT peer.c embed_peer.c image_peer.c)
+add_library(bench_peer OBJECT peer.c beam_peer.c embed_peer.c image_peer.c)
 target_link_libraries(bench_peer PRIVATE mtmd llama)
 
 if(BOUGH_CUDA)
