@@ -29,8 +29,18 @@ static const char *const THINK_MARKERS[][2] = {
     {"<|channel>thought", "<channel|>"},
 };
 
-/* The tags are those of most models that have a form, so a model's habits lead to the grammar. */
+/* The tag is that of most models that have a form, so a model's habits lead into the grammar. The
+ * calls are a list because small models know how to end one. With tags around each, they go on. */
 static const struct dialect GENERIC = {
+    .before = "<tool_call>[{\"name\": \"",
+    .middle = "\", \"arguments\": ",
+    .between = "}, {\"name\": \"",
+    .after = "}]</tool_call>",
+};
+
+/* Some templates, such as SmolLM3's, ask for this form but leave it to the caller to write it. */
+#define ASKS_FOR_TAGS "<tool_call>\n{\"name\": <function-name>, \"arguments\""
+static const struct dialect TAGS = {
     .before = "<tool_call>\n{\"name\": \"",
     .middle = "\", \"arguments\": ",
     .between = "}\n</tool_call>\n<tool_call>\n{\"name\": \"",
@@ -267,27 +277,33 @@ static bool learn_calls(struct prober *prober, struct dialect *dialect)
     return false;
 }
 
+static void learn_reasoning(const char *source, struct dialect *dialect)
+{
+    for (size_t i = 0; i < COUNT_OF(THINK_MARKERS) && !dialect->think_open; i++) {
+        if (!strstr(source, THINK_MARKERS[i][0]) && !strstr(source, THINK_MARKERS[i][1])) continue;
+        dialect->think_open = THINK_MARKERS[i][0];
+        dialect->think_close = THINK_MARKERS[i][1];
+    }
+}
+
 bough_status dialect_learn(probe_fn probe, void *user, const char *source, struct dialect *dialect)
 {
-    struct dialect generic = GENERIC;
-    for (size_t i = COUNT_OF(THINK_MARKERS); i-- > 0;) {
-        if (!strstr(source, THINK_MARKERS[i][0]) && !strstr(source, THINK_MARKERS[i][1])) continue;
-        generic.think_open = THINK_MARKERS[i][0];
-        generic.think_close = THINK_MARKERS[i][1];
-    }
-    *dialect = generic;
+    *dialect = GENERIC;
+    learn_reasoning(source, dialect);
     if (!strstr(source, "tool")) return BOUGH_OK;
 
     struct prober prober = {probe, user, .tools = json_pack("[oo]", probe_tool(0), probe_tool(1))};
     if (!prober.tools) return FAIL_NO_MEMORY();
     char *prompt = render(&prober, json_pack("[o]", said("user", QUESTION)), true);
-    bool is_native = prompt && learn_calls(&prober, dialect);
-    if (!is_native) *dialect = generic;
-    dialect->shows_calls = is_native;
-    /* SmolLM3's asks for the generic form, and leaves it to the caller to write past calls. */
-    dialect->lists_tools =
-        prompt && strstr(prompt, NAMES[1]) &&
-        (is_native || strstr(prompt, "<tool_call>\n{\"name\": <function-name>, \"arguments\""));
+    bool lists_tools = prompt && strstr(prompt, NAMES[1]);
+    if (prompt && learn_calls(&prober, dialect)) {
+        dialect->shows_calls = true;
+    } else {
+        lists_tools = lists_tools && strstr(prompt, ASKS_FOR_TAGS);
+        *dialect = lists_tools ? TAGS : GENERIC;
+        learn_reasoning(source, dialect);
+    }
+    dialect->lists_tools = lists_tools;
     bough_free(prompt);
     bough_free(prober.answered);
     json_decref(prober.tools);

@@ -156,18 +156,20 @@ static void add_markup(struct builder *text, const char *pattern)
 static void add_instruction(struct builder *text, const struct dialect *dialect,
                             const json_t *tools)
 {
-    build_text(text, "You can call these tools:\n");
+    build_text(text, "You are an assistant that calls functions. You have access to the following "
+                     "tools:\n<tools>\n");
     for (size_t i = 0; i < json_array_size(tools); i++) {
         build_json(text, function_of(json_array_get(tools, i)), FOR_PROMPT);
         build_text(text, "\n");
     }
-    build_text(text, "\nTo call a tool, reply in exactly this form:\n");
+    build_text(text, "</tools>\n\nIf one of them fits the request, your output MUST be a call in "
+                     "the following format, with no other text:\n");
     add_markup(text, dialect->before);
     build_text(text, "tool_name");
     add_markup(text, dialect->middle);
     build_text(text, "{\"parameter\": value}");
     add_markup(text, dialect->after);
-    build_text(text, "\nYou will then be given its result. If no tool helps, answer in words.");
+    build_text(text, "\nOtherwise answer in words.");
 }
 
 static bough_status list_tools(const struct dialect *dialect, json_t *messages, const json_t *tools)
