@@ -29,22 +29,29 @@ static const char *const THINK_MARKERS[][2] = {
     {"<|channel>thought", "<channel|>"},
 };
 
+#define JSON_LIST(open, close)                                                                     \
+    .before = open "[{\"name\": \"",                                                               \
+    .middle = "\", \"arguments\": ", .between = "}, {\"name\": \"", .after = "}]" close
+
 /* The tag is that of most models that have a form, so a model's habits lead into the grammar. The
  * calls are a list because small models know how to end one. With tags around each, they go on. */
-static const struct dialect GENERIC = {
-    .before = "<tool_call>[{\"name\": \"",
-    .middle = "\", \"arguments\": ",
-    .between = "}, {\"name\": \"",
-    .after = "}]</tool_call>",
-};
+static const struct dialect GENERIC = {JSON_LIST("<tool_call>", "</tool_call>")};
 
-/* Some templates, such as SmolLM3's, ask for this form but leave it to the caller to write it. */
-#define ASKS_FOR_TAGS "<tool_call>\n{\"name\": <function-name>, \"arguments\""
-static const struct dialect TAGS = {
-    .before = "<tool_call>\n{\"name\": \"",
-    .middle = "\", \"arguments\": ",
-    .between = "}\n</tool_call>\n<tool_call>\n{\"name\": \"",
-    .after = "}\n</tool_call>",
+/* Templates that never write a call, but whose text shows what their models write. */
+static const struct {
+    const char *sign;
+    struct dialect dialect;
+} UNWRITTEN[] = {
+    {"<function-name>", /* SmolLM3 */
+     {.before = "<tool_call>\n{\"name\": \"",
+      .middle = "\", \"arguments\": ",
+      .between = "}\n</tool_call>\n<tool_call>\n{\"name\": \"",
+      .after = "}\n</tool_call>",
+      .lists_tools = true}},
+    {"<|tool_call|> followed by a JSON list", /* Granite 3 */
+     {JSON_LIST("<|tool_call|>", ""), .lists_tools = true}},
+    {"<|/tool|>", /* Phi-4-mini */
+     {JSON_LIST("<|tool_call|>", "<|/tool_call|>"), .needs_tools_in_system = true}},
 };
 
 struct prober {
@@ -298,12 +305,14 @@ bough_status dialect_learn(probe_fn probe, void *user, const char *source, struc
     bool lists_tools = prompt && strstr(prompt, NAMES[1]);
     if (prompt && learn_calls(&prober, dialect)) {
         dialect->shows_calls = true;
+        dialect->lists_tools = lists_tools;
     } else {
-        lists_tools = lists_tools && strstr(prompt, ASKS_FOR_TAGS);
-        *dialect = lists_tools ? TAGS : GENERIC;
+        *dialect = GENERIC;
+        for (size_t i = 0; i < COUNT_OF(UNWRITTEN); i++)
+            if (strstr(source, UNWRITTEN[i].sign)) *dialect = UNWRITTEN[i].dialect;
+        dialect->lists_tools &= lists_tools;
         learn_reasoning(source, dialect);
     }
-    dialect->lists_tools = lists_tools;
     bough_free(prompt);
     bough_free(prober.answered);
     json_decref(prober.tools);

@@ -122,15 +122,23 @@ static void add_break(struct content *content, const char *line_breaks)
     if (content->parts || content->text.n_bytes > 0) build_text(&content->text, line_breaks);
 }
 
+/* Takes the text. */
+static bough_status set_built(json_t *object, const char *key, struct builder text)
+{
+    if (json_object_set_new(object, key, json_stringn(built_text(&text), text.n_bytes)) != 0)
+        text.status = FAIL_NO_MEMORY();
+    bough_free(text.bytes);
+    return text.status;
+}
+
 /* Gives the content to a message, which may be NULL after a failure. */
 static bough_status set_content(json_t *message, struct content *content)
 {
-    struct builder *text = &content->text;
-    if (content->parts) end_text_part(content);
-    json_t *value = content->parts ? content->parts : json_stringn(built_text(text), text->n_bytes);
-    note(content, json_object_set_new(message, "content", value));
-    bough_free(text->bytes);
-    return text->status;
+    if (!content->parts) return set_built(message, "content", content->text);
+    end_text_part(content);
+    note(content, json_object_set_new(message, "content", content->parts));
+    bough_free(content->text.bytes);
+    return content->text.status;
 }
 
 static json_t *new_message(const char *role)
@@ -178,11 +186,23 @@ static bough_status list_tools(const struct dialect *dialect, json_t *messages, 
     if (!has_text(first, "role", "system") && !has_text(first, "role", "developer") &&
         json_array_insert_new(messages, 0, new_message("system")) != 0)
         return FAIL_NO_MEMORY();
+    json_t *system = json_array_get(messages, 0);
     struct content content = {0};
-    add_content(&content, json_array_get(messages, 0));
-    add_break(&content, "\n\n");
-    add_instruction(&content.text, dialect, tools);
-    return set_content(json_array_get(messages, 0), &content);
+    add_content(&content, system);
+    if (dialect->needs_tools_in_system) {
+        if (content.text.n_bytes == 0) build_text(&content.text, "You can call these tools.");
+        struct builder list = {0};
+        for (size_t i = 0; i < json_array_size(tools); i++) {
+            build_text(&list, i == 0 ? "[" : ", ");
+            build_json(&list, function_of(json_array_get(tools, i)), FOR_PROMPT);
+        }
+        build_text(&list, "]");
+        note(&content, set_built(system, "tools", list) != BOUGH_OK);
+    } else {
+        add_break(&content, "\n\n");
+        add_instruction(&content.text, dialect, tools);
+    }
+    return set_content(system, &content);
 }
 
 /* ---- Past calls as plain messages -------------------------------------------------------- */
@@ -257,13 +277,9 @@ static bough_status adapt_call(const struct dialect *dialect, json_t *call)
 {
     if (dialect->needs_short_ids) TRY(shorten_id(call, "id"));
     if (!dialect->needs_text_arguments) return BOUGH_OK;
-    struct content arguments = {0};
-    struct builder *text = &arguments.text;
-    add_arguments(text, call);
-    note(&arguments, json_object_set_new(json_object_get(call, "function"), "arguments",
-                                         json_stringn(built_text(text), text->n_bytes)));
-    bough_free(text->bytes);
-    return text->status;
+    struct builder arguments = {0};
+    add_arguments(&arguments, call);
+    return set_built(json_object_get(call, "function"), "arguments", arguments);
 }
 
 /* What a template cannot show in one message, it gets in several. */
