@@ -24,7 +24,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>") # nvcc takes none o
 add_library(bough STATIC)
 target_include_directories(bough PUBLIC include PRIVATE src)
 target_link_libraries(bough PRIVATE Threads::Threads m)
-foreach(layer base kernels grammar engine sample track tree draft search chat hub vocab embed snapshot)
+foreach(layer base kernels grammar engine sample track tree draft search jinja chat hub vocab embed snapshot)
   add_subdirectory(src/${layer})
 endforeach()
 

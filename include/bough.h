@@ -1267,7 +1267,6 @@ typedef struct bough_chat_options {
     /* The messages follow a reply that a branch holds already, and the first is the user's. The
      * stream then starts with all that closes that reply, so rewind past its end token, if any. */
     bool continues;
-    bool plain_tools; /* rewrite as for a template without `takes_tools`, even if it has it */
 } bough_chat_options;
 
 void bough_chat_options_init(bough_chat_options *options, size_t size);

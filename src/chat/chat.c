@@ -1,238 +1,248 @@
-/* A conversation as tokens.
+/* A conversation as text and as tokens.
  *
- * The template is given a mark in place of each content, and the contents are put in afterwards.
- * That shows exactly which bytes are the users', so the text can be tokenised as a whole and no
- * merge at a border is lost. White space around a content goes through the template, which may
- * trim it. Attachments are marks too, at which the text is cut into runs. */
+ * The interpreter says which bytes of its output are the users'. So the text is tokenised as a
+ * whole, and no merge at a border is lost, yet no control token may touch one of those bytes.
+ * Marks go through the template to show where an image is, and where the output is to be cut. */
 #include "base/alloc.h"
 #include "base/sized.h"
 #include "base/util.h"
-#include "engine/template.h"
+#include "chat/template.h"
+#include "chat/tools.h"
 #include "engine/vocab.h"
 #include "engine/vocab_text.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* A mark is an index between two of one of these bytes, which UTF-8 never has. */
-#define CONTENT_MARK "\xFF"
-#define PICTURE_MARK TEMPLATE_PICTURE
-
-/* A further turn is what the template puts after an earlier exchange that ends in this byte. */
-#define SEAM "\xFD"
-static const bough_message earlier[] = {{"user", "a", 1}, {"assistant", SEAM, 1}};
-
-enum { MAX_MESSAGES = 1 << 20, MAX_MARK_BYTES = 24 };
+#define PICTURE_IN_TEXT "\xEF\xBF\xBC" /* U+FFFC */
 
 struct chat {
-    const bough_model *model;
-    const bough_message *messages;
-    size_t n_messages;
+    const bough_template *chat_template;
     bough_chat_options options;
+    json_t *messages, *tools, *variables;
+    size_t n_images;
 
-    bough_message *marked; /* `earlier`, and then the messages, whose contents are owned */
-    char *frame;           /* the template's output, with marks */
-    char *text;            /* of the run that is being put together */
-    size_t n_bytes, text_capacity;
-    struct span *literals;
-    size_t n_literals, literals_capacity;
-    struct token_list *runs; /* [n_attachments + 1] */
+    struct jinja_output output;
+    struct span kept; /* of the output, with a MARK_PICTURE for each image */
+
+    struct span *literals; /* of the run that is being tokenised */
+    size_t literals_capacity;
+    struct token_list *runs; /* [n_images + 1] */
     size_t n_runs;
 };
 
-static bool is_role(const char *role)
+static void chat_release(struct chat *chat)
 {
-    return strcmp(role, "system") == 0 || strcmp(role, "user") == 0 ||
-           strcmp(role, "assistant") == 0;
-}
-
-static bough_status check_messages(const bough_model *model, const bough_message *messages,
-                                   size_t n_messages)
-{
-    if (n_messages == 0) return FAIL(BOUGH_EINVAL, "a conversation needs at least one message");
-    if (n_messages > MAX_MESSAGES)
-        return FAIL(BOUGH_ELIMIT, "%zu messages, and the limit is %d", n_messages, MAX_MESSAGES);
-    size_t n_total = 0;
-    for (size_t i = 0; i < n_messages; i++) {
-        const bough_message *message = &messages[i];
-        if (!message->role || !message->content)
-            return FAIL(BOUGH_EINVAL, "message %zu has a NULL role or content", i);
-        if (!is_role(message->role))
-            return FAIL(BOUGH_EINVAL,
-                        "message %zu has the role '%s', not system, user or assistant", i,
-                        message->role);
-        char name[64];
-        snprintf(name, sizeof name, "message %zu (%s)", i, message->role);
-        TRY(text_check(model, message->content, message->n_bytes, name));
-        n_total += message->n_bytes;
-        if (n_total > BOUGH_MAX_TEXT_BYTES)
-            return FAIL(BOUGH_ELIMIT, "the messages together have more than %zu bytes",
-                        BOUGH_MAX_TEXT_BYTES);
-    }
-    return BOUGH_OK;
-}
-
-static bough_status check_options(const struct chat *chat)
-{
-    const bough_chat_options *options = &chat->options;
-    if (options->continues && strcmp(chat->messages[0].role, "user") != 0)
-        return FAIL(BOUGH_EINVAL, "a reply is followed by the user's message, not the %s's",
-                    chat->messages[0].role);
-    if (options->n_attachments && !options->attachments)
-        return FAIL(BOUGH_EINVAL, "`attachments` is NULL");
-    for (size_t i = 0; i < options->n_attachments; i++) {
-        const bough_attachment *attachment = &options->attachments[i];
-        if (attachment->message >= chat->n_messages)
-            return FAIL(BOUGH_EINVAL, "attachment %zu is for message %zu, but there are %zu", i,
-                        attachment->message, chat->n_messages);
-        if (i > 0 && attachment->message < attachment[-1].message)
-            return FAIL(BOUGH_EINVAL, "attachment %zu is out of the order of the messages", i);
-        if (attachment->n_segments && !attachment->segments)
-            return FAIL(BOUGH_EINVAL, "attachment %zu has NULL segments", i);
-    }
-    return BOUGH_OK;
+    json_decref(chat->messages);
+    json_decref(chat->tools);
+    json_decref(chat->variables);
+    bough_free(chat->output.bytes);
+    bough_free(chat->literals);
+    for (size_t i = 0; i < chat->n_runs; i++) bough_free(chat->runs[i].items);
+    bough_free(chat->runs);
 }
 
 /* ---- To the template --------------------------------------------------------------------- */
 
-/* A content without the white space around it. */
-static struct span core_of(const bough_message *message)
+void bough_chat_options_init(bough_chat_options *options, size_t size)
 {
-    struct span core = {0, message->n_bytes};
-    while (core.from < core.to && is_ascii_space(message->content[core.from])) core.from++;
-    while (core.from < core.to && is_ascii_space(message->content[core.to - 1])) core.to--;
-    return core;
+    sized_init(options, size, &(bough_chat_options){0}, sizeof *options);
 }
 
-/* For message `index`, which has the attachments from `first` up to `end`. */
-static char *marked_content(const bough_message *message, size_t index, size_t first, size_t end)
+static bough_status read_options(struct chat *chat, const bough_chat_options *theirs)
 {
-    struct span core = core_of(message);
-    size_t n_after = message->n_bytes - core.to;
-    char *marked = mem_alloc((end - first + 1) * MAX_MARK_BYTES + core.from + n_after, 1);
-    if (!marked) return NULL;
-    char *at = marked;
-    for (size_t i = first; i < end; i++)
-        at += snprintf(at, MAX_MARK_BYTES, PICTURE_MARK "%zu" PICTURE_MARK, i);
-    memcpy(at, message->content, core.from);
-    at += core.from;
-    if (core.from < core.to)
-        at += snprintf(at, MAX_MARK_BYTES, CONTENT_MARK "%zu" CONTENT_MARK, index);
-    memcpy(at, message->content + core.to, n_after);
-    return marked;
+    static const char *const reserved[] = {"messages", "tools", "add_generation_prompt"};
+    bough_chat_options *options = &chat->options;
+    TRY(sized_read(options, sizeof *options, theirs, "bough_chat_options"));
+    if ((unsigned)options->end > BOUGH_CHAT_OPEN)
+        return FAIL(BOUGH_EINVAL, "`end` is %d, which is no bough_chat_end", (int)options->end);
+    if (options->n_attachments && !options->attachments)
+        return FAIL(BOUGH_EINVAL, "`attachments` is NULL");
+    if (options->tools) TRY(chat_json_read("tools", options->tools, JSON_ARRAY, &chat->tools));
+    if (options->variables)
+        TRY(chat_json_read("variables", options->variables, JSON_OBJECT, &chat->variables));
+    for (size_t i = 0; i < COUNT_OF(reserved); i++)
+        if (json_object_get(chat->variables, reserved[i]))
+            return FAIL(BOUGH_EINVAL, "variables: `%s` cannot be set here", reserved[i]);
+    return BOUGH_OK;
 }
 
-static bough_status render(struct chat *chat)
+/* A further turn is what the template puts after an earlier exchange that ends in a mark. */
+static bough_status add_earlier_exchange(json_t *messages)
 {
-    const bough_chat_options *options = &chat->options;
-    chat->marked = mem_alloc(COUNT_OF(earlier) + chat->n_messages, sizeof *chat->marked);
-    if (!chat->marked) return FAIL_NO_MEMORY();
-    memcpy(chat->marked, earlier, sizeof earlier);
-    bough_message *marked = chat->marked + COUNT_OF(earlier);
-    for (size_t i = 0, first = 0, end = 0; i < chat->n_messages; i++, first = end) {
-        while (end < options->n_attachments && options->attachments[end].message == i) end++;
-        marked[i].role = chat->messages[i].role;
-        marked[i].content = marked_content(&chat->messages[i], i, first, end);
-        if (!marked[i].content) return FAIL_NO_MEMORY();
+    const json_t *first = json_array_get(messages, 0);
+    if (!field_equals(first, "role", "user"))
+        return FAIL(BOUGH_EINVAL, "a reply is followed by the user's message, not the %s's",
+                    json_string_value(json_object_get(first, "role")));
+    json_t *reply =
+        json_pack("{ss so}", "role", "assistant", "content", json_string_nocheck(MARK_SEAM));
+    int failed = json_array_insert_new(messages, 0, reply);
+    failed |=
+        json_array_insert_new(messages, 0, json_pack("{ss ss}", "role", "user", "content", "a"));
+    return failed ? FAIL_NO_MEMORY() : BOUGH_OK;
+}
+
+static bool has_calls(const json_t *messages)
+{
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        if (json_object_get(message, "tool_calls") || field_equals(message, "role", "tool"))
+            return true;
     }
-    size_t n_earlier = options->continues ? COUNT_OF(earlier) : 0;
-    return template_render(chat->model, marked - n_earlier, n_earlier + chat->n_messages,
-                           &chat->frame);
+    return false;
 }
 
-/* ---- From its output to runs ------------------------------------------------------------- */
+/* ---- From its output --------------------------------------------------------------------- */
 
-static bough_status append_text(struct chat *chat, const char *bytes, size_t n_bytes)
+/* An attachment has all the tokens that go around its image, so it takes the place of the
+ * template's. The same words from a user are no placeholder. */
+static void mark_pictures(struct jinja_output *output, const char *placeholder)
 {
-    TRY(RESERVE(chat->text, chat->text_capacity, chat->n_bytes + n_bytes + 1));
-    memcpy(chat->text + chat->n_bytes, bytes, n_bytes);
-    chat->n_bytes += n_bytes;
+    size_t n = strlen(placeholder), n_kept = 0;
+    for (size_t at = 0; at < output->n_bytes; n_kept++) {
+        bool is_picture = strncmp(output->bytes + at, placeholder, n) == 0 &&
+                          !memchr(output->foreign + at, true, n);
+        output->bytes[n_kept] = is_picture ? *MARK_PICTURE : output->bytes[at];
+        output->foreign[n_kept] = output->foreign[at];
+        at += is_picture ? n : 1;
+    }
+    output->n_bytes = n_kept;
+}
+
+static size_t count_marks(const struct chat *chat, const char *mark)
+{
+    size_t count = 0;
+    for (size_t at = chat->kept.from; at < chat->kept.to; at++)
+        count += chat->output.bytes[at] == *mark;
+    return count;
+}
+
+static bough_status cut_output(struct chat *chat)
+{
+    const char *text = chat->output.bytes;
+    struct span *kept = &chat->kept;
+    *kept = (struct span){0, chat->output.n_bytes};
+    if (chat->options.continues) {
+        const char *seam = memrchr(text, *MARK_SEAM, kept->to);
+        if (!seam) return FAIL(BOUGH_EUNSUPPORTED, "the chat template has no place for a reply");
+        kept->from = (size_t)(seam + 1 - text);
+    }
+    if (chat->options.end == BOUGH_CHAT_OPEN) {
+        const char *end = memchr(text + kept->from, *MARK_OPEN, kept->to - kept->from);
+        if (!end)
+            return FAIL(BOUGH_EINVAL,
+                        "messages: the last has no text that the chat template shows, "
+                        "so it cannot go on");
+        kept->to = (size_t)(end - text);
+        /* A template that has trimmed the space after the mark would have trimmed the text too. */
+        while (end[1] != ' ' && kept->to > kept->from && is_ascii_space(text[kept->to - 1]))
+            kept->to--;
+    }
+    size_t n_places = count_marks(chat, MARK_PICTURE);
+    if (n_places == chat->n_images) return BOUGH_OK;
+    return FAIL(BOUGH_EUNSUPPORTED,
+                "messages: they have %zu images, but the chat template shows %zu", chat->n_images,
+                n_places);
+}
+
+/* With a model, it has to be able to spell the messages. */
+static bough_status render(struct chat *chat, const bough_model *model)
+{
+    const struct dialect *dialect = template_dialect(chat->chat_template);
+    TRY(messages_settle(chat->messages, model, &chat->n_images));
+    if (chat->options.continues) TRY(add_earlier_exchange(chat->messages));
+    TRY(tools_adapt(dialect, chat->messages, chat->tools));
+
+    bool lists_tools = dialect->lists_tools && json_array_size(chat->tools) > 0;
+    const struct variant *variant =
+        template_variant(chat->chat_template, lists_tools || has_calls(chat->messages));
+    const struct exchange exchange = {chat->messages, lists_tools ? chat->tools : NULL,
+                                      chat->variables, .end = chat->options.end};
+    TRY(template_run(chat->chat_template, variant, &exchange, &chat->output));
+    if (chat->n_images > 0 && *variant->shape.placeholder)
+        mark_pictures(&chat->output, variant->shape.placeholder);
+    return cut_output(chat);
+}
+
+static bough_status make_text(struct chat *chat, char **text, size_t *n_bytes)
+{
+    TRY(render(chat, NULL));
+    const size_t n_picture = strlen(PICTURE_IN_TEXT);
+    char *out = mem_alloc(chat->kept.to - chat->kept.from + chat->n_images * n_picture + 1, 1);
+    if (!out) return FAIL_NO_MEMORY();
+    *text = out;
+    for (size_t at = chat->kept.from; at < chat->kept.to; at++) {
+        if (chat->output.bytes[at] == *MARK_PICTURE)
+            out = stpcpy(out, PICTURE_IN_TEXT);
+        else
+            *out++ = chat->output.bytes[at];
+    }
+    *n_bytes = (size_t)(out - *text);
     return BOUGH_OK;
 }
 
-static bough_status append_content(struct chat *chat, const bough_message *message)
+bough_status bough_template_render(const bough_template *chat_template, const char *messages,
+                                   const bough_chat_options *options, char **text, size_t *n_bytes)
 {
-    struct span core = core_of(message);
-    size_t from = chat->n_bytes;
-    TRY(append_text(chat, message->content + core.from, core.to - core.from));
-    TRY(RESERVE(chat->literals, chat->literals_capacity, chat->n_literals + 1));
-    chat->literals[chat->n_literals++] = (struct span){from, chat->n_bytes};
-    return BOUGH_OK;
+    REQUIRE(chat_template);
+    REQUIRE(messages);
+    REQUIRE(text);
+    REQUIRE(n_bytes);
+    struct chat chat = {.chat_template = chat_template};
+    bough_status status = read_options(&chat, options);
+    if (status == BOUGH_OK)
+        status = chat_json_read("messages", messages, JSON_ARRAY, &chat.messages);
+    if (status == BOUGH_OK) status = make_text(&chat, text, n_bytes);
+    chat_release(&chat);
+    return status;
 }
 
-/* Ends the run that comes before attachment `next`, or after the last. */
-static bough_status end_run(struct chat *chat, size_t next)
+/* ---- Tokens ------------------------------------------------------------------------------ */
+
+/* As in transformers, there is a BOS token only where the template writes one. */
+static bough_status add_run(struct chat *chat, size_t from, size_t to)
 {
-    if (next != chat->n_runs)
-        return FAIL(BOUGH_EUNSUPPORTED, "the chat format has no place for attachment %zu",
-                    chat->n_runs);
-    bool is_first = chat->n_runs == 0, continues = chat->options.continues;
-    const struct marked_text text = {chat->text, chat->n_bytes, chat->literals, chat->n_literals,
-                                     .continues = is_first && continues};
+    const bool *foreign = chat->output.foreign + from;
+    size_t n_literals = 0;
+    for (size_t at = 0; at < to - from; at++) {
+        if (!foreign[at]) continue;
+        if (at == 0 || !foreign[at - 1]) {
+            TRY(RESERVE(chat->literals, chat->literals_capacity, n_literals + 1));
+            chat->literals[n_literals++].from = at;
+        }
+        chat->literals[n_literals - 1].to = at + 1;
+    }
+    const struct marked_text text = {chat->output.bytes + from, to - from, chat->literals,
+                                     n_literals,
+                                     .continues = chat->n_runs == 0 && chat->options.continues};
     struct token_list *run = &chat->runs[chat->n_runs];
-    TRY(text_tokenize(chat->model, &text, is_first && !continues, &run->items, &run->count));
+    TRY(text_tokenize(chat->chat_template->model, &text, false, &run->items, &run->count));
     chat->n_runs++;
-    chat->n_bytes = chat->n_literals = 0;
     return BOUGH_OK;
 }
 
 static bough_status make_runs(struct chat *chat)
 {
-    TRY(check_messages(chat->model, chat->messages, chat->n_messages));
-    TRY(check_options(chat));
-    TRY(render(chat));
-    chat->runs = mem_alloc(chat->options.n_attachments + 1, sizeof *chat->runs);
+    const bough_chat_options *options = &chat->options;
+    if (!chat->chat_template->model)
+        return FAIL(BOUGH_EINVAL, "the template has no model, so it gives no tokens");
+    for (size_t i = 0; i < options->n_attachments; i++)
+        if (options->attachments[i].n_segments && !options->attachments[i].segments)
+            return FAIL(BOUGH_EINVAL, "attachment %zu has NULL segments", i);
+    TRY(render(chat, chat->chat_template->model));
+    if (chat->n_images != options->n_attachments)
+        return FAIL(BOUGH_EINVAL, "messages: they have %zu images, but there are %zu attachments",
+                    chat->n_images, options->n_attachments);
+
+    chat->runs = mem_alloc(chat->n_images + 1, sizeof *chat->runs);
     if (!chat->runs) return FAIL_NO_MEMORY();
-
-    char *rest = chat->frame;
-    if (chat->options.continues) {
-        rest = strchr(rest, *SEAM);
-        if (!rest) return FAIL(BOUGH_EUNSUPPORTED, "the chat format has no place for a reply");
-        rest++;
+    const char *text = chat->output.bytes;
+    for (size_t from = chat->kept.from, to; from <= chat->kept.to; from = to + 1) {
+        const char *picture = memchr(text + from, *MARK_PICTURE, chat->kept.to - from);
+        to = picture ? (size_t)(picture - text) : chat->kept.to;
+        TRY(add_run(chat, from, to));
     }
-    for (;; rest++) {
-        size_t n_bytes = strcspn(rest, CONTENT_MARK PICTURE_MARK);
-        TRY(append_text(chat, rest, n_bytes));
-        char mark = rest[n_bytes];
-        if (!mark) return end_run(chat, chat->options.n_attachments);
-        size_t index = strtoul(rest + n_bytes + 1, &rest, 10);
-        TRY(mark == *PICTURE_MARK ? end_run(chat, index)
-                                  : append_content(chat, &chat->messages[index]));
-    }
+    return BOUGH_OK;
 }
-
-static void chat_release(struct chat *chat)
-{
-    for (size_t i = 0; chat->marked && i < chat->n_messages; i++)
-        bough_free((char *)chat->marked[COUNT_OF(earlier) + i].content);
-    for (size_t i = 0; i < chat->n_runs; i++) bough_free(chat->runs[i].items);
-    bough_free(chat->runs);
-    bough_free(chat->marked);
-    bough_free(chat->frame);
-    bough_free(chat->text);
-    bough_free(chat->literals);
-}
-
-bough_status bough_tokenize_chat(const bough_model *model, const bough_message *messages,
-                                 size_t n_messages, bough_token **tokens, size_t *n_tokens)
-{
-    REQUIRE(model);
-    REQUIRE(messages);
-    REQUIRE(tokens);
-    REQUIRE(n_tokens);
-    struct chat chat = {model, messages, .n_messages = n_messages};
-    bough_status status = make_runs(&chat);
-    if (status == BOUGH_OK) {
-        *tokens = chat.runs[0].items;
-        *n_tokens = chat.runs[0].count;
-        chat.runs[0].items = NULL;
-    }
-    chat_release(&chat);
-    return status;
-}
-
-/* ---- Streams ----------------------------------------------------------------------------- */
 
 /* The runs' tokens follow the segments, in one block of memory. */
 static bough_status make_stream(const struct chat *chat, bough_segment **segments,
@@ -261,9 +271,38 @@ static bough_status make_stream(const struct chat *chat, bough_segment **segment
     return BOUGH_OK;
 }
 
-void bough_chat_options_init(bough_chat_options *options, size_t size)
+bough_status bough_template_lay_out(const bough_template *chat_template, const char *messages,
+                                    const bough_chat_options *options, bough_segment **segments,
+                                    size_t *n_segments)
 {
-    sized_init(options, size, &(bough_chat_options){0}, sizeof *options);
+    REQUIRE(chat_template);
+    REQUIRE(messages);
+    REQUIRE(segments);
+    REQUIRE(n_segments);
+    struct chat chat = {.chat_template = chat_template};
+    bough_status status = read_options(&chat, options);
+    if (status == BOUGH_OK)
+        status = chat_json_read("messages", messages, JSON_ARRAY, &chat.messages);
+    if (status == BOUGH_OK) status = make_runs(&chat);
+    if (status == BOUGH_OK) status = make_stream(&chat, segments, n_segments);
+    chat_release(&chat);
+    return status;
+}
+
+/* ---- Plain messages ---------------------------------------------------------------------- */
+
+static bough_status make_plain_runs(struct chat *chat, const bough_model *model,
+                                    const bough_message *messages, size_t n_messages,
+                                    const bough_chat_options *options)
+{
+    TRY(read_options(chat, options));
+    TRY(messages_from_plain(model, messages, n_messages, &chat->options, &chat->messages));
+    bough_template *own; /* holds the model for a moment, which changes nothing that is visible */
+    TRY(bough_template_create((bough_model *)model, NULL, 0, &own));
+    chat->chat_template = own;
+    bough_status status = make_runs(chat);
+    bough_template_free(own);
+    return status;
 }
 
 bough_status bough_chat_lay_out(const bough_model *model, const bough_message *messages,
@@ -274,10 +313,27 @@ bough_status bough_chat_lay_out(const bough_model *model, const bough_message *m
     REQUIRE(messages);
     REQUIRE(segments);
     REQUIRE(n_segments);
-    struct chat chat = {model, messages, .n_messages = n_messages};
-    TRY(sized_read(&chat.options, sizeof chat.options, options, "bough_chat_options"));
-    bough_status status = make_runs(&chat);
+    struct chat chat = {0};
+    bough_status status = make_plain_runs(&chat, model, messages, n_messages, options);
     if (status == BOUGH_OK) status = make_stream(&chat, segments, n_segments);
+    chat_release(&chat);
+    return status;
+}
+
+bough_status bough_tokenize_chat(const bough_model *model, const bough_message *messages,
+                                 size_t n_messages, bough_token **tokens, size_t *n_tokens)
+{
+    REQUIRE(model);
+    REQUIRE(messages);
+    REQUIRE(tokens);
+    REQUIRE(n_tokens);
+    struct chat chat = {0};
+    bough_status status = make_plain_runs(&chat, model, messages, n_messages, NULL);
+    if (status == BOUGH_OK) {
+        *tokens = chat.runs[0].items;
+        *n_tokens = chat.runs[0].count;
+        chat.runs[0].items = NULL;
+    }
     chat_release(&chat);
     return status;
 }

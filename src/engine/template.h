@@ -1,15 +1,20 @@
-/* The model's chat format, from llama.cpp's built-in list. */
+/* What a model's file has for laying out a conversation. All of it lives as long as the model. */
 #ifndef BOUGH_ENGINE_TEMPLATE_H
 #define BOUGH_ENGINE_TEMPLATE_H
 
 #include "bough.h"
 
-/* A content that starts with this byte starts with a picture. UTF-8 never has it. */
-#define TEMPLATE_PICTURE "\xFE"
+/* The Jinja text of the chat template of that name, or of the default one for NULL; or NULL. */
+const char *model_chat_template(const bough_model *model, const char *name);
 
-/* Lays out the messages, up to the start of the reply, as a string that the caller frees.
- * Here each content is a C string, and its `n_bytes` is not read. */
-bough_status template_render(const bough_model *model, const bough_message *messages,
-                             size_t n_messages, char **text);
+enum { N_NAMED_TOKENS = 4 };
+
+/* A token that templates know as a variable, such as `bos_token`. */
+struct named_token {
+    const char *name;
+    bough_token token; /* BOUGH_NO_TOKEN if the model has none */
+};
+
+void model_named_tokens(const bough_model *model, struct named_token tokens[N_NAMED_TOKENS]);
 
 #endif

@@ -1,0 +1,21 @@
+target_sources(bough PRIVATE
+  access.c
+  builtins.c
+  evaluate.c
+  execute.c
+  filters.c
+  filters_sequence.c
+  filters_text.c
+  format.c
+  jinja.c
+  lexer.c
+  methods.c
+  operators.c
+  parse_expression.c
+  parse_statement.c
+  predicates.c
+  print.c
+  run.c
+  text.c
+  value.c
+)
