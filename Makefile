@@ -4,16 +4,17 @@ PRESET ?= release
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SEEDS ?= 20
 FUZZ_SECONDS ?= 60
+SOAK_SECONDS ?= 600
 BOUGH_CASES ?= ../shared/cases
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEPS := scripts/with-deps
 SEEDED_TESTS := attention|matmul|rows|swap|sampler|masked|tree_random|tree_priors|tokenize|chat
 SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_random|random_schemas
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
-SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote
+SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random
 
-.PHONY: all demo test cases compare-images sanitize lint soak fuzz bench bench-grammar evaluation \
-    cuda-test cuda-bench clean
+.PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
+    evaluation cuda-test cuda-bench clean
 
 all:
 	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -45,6 +46,9 @@ soak: all
 	@for seed in $$(seq $(SEEDS)); do echo "seed $$seed"; \
 	    BOUGH_TEST_SEED=$$seed $(DEPS) ctest --preset $(PRESET) --progress \
 	    -R '^($(SEEDED_TESTS))$$' || exit; done
+
+soak-serve: all
+	@python3 -B bench/soak_serve.py --bough build/bough --seconds $(SOAK_SECONDS) $(SOAK_FLAGS)
 
 fuzz:
 	@$(MAKE) --no-print-directory all PRESET=fuzz

@@ -6,7 +6,7 @@ foreach(call llama_decode llama_get_logits_ith llama_memory_seq_cp bough_matcher
 endforeach()
 
 foreach(subject options branches decode failures pick grammar stuck order priors choices jump verify
-                rewind parking stream track)
+                reuse rewind parking stream track)
   bough_c_test(tree_${subject} test_${subject}.c)
   target_link_libraries(test_tree_${subject} PRIVATE tree_rig)
 endforeach()
