@@ -17,7 +17,7 @@ static bough_branch read_prompt(const struct task_request *request)
     bough_tree_options sizes;
     bough_tree_options_init(&sizes, sizeof sizes);
     sizes.n_threads = 1;
-    sizes.n_sequences = 2;
+    sizes.n_sequences = stats().tree.n_sequences; /* which a search goes by */
     if (!tree) assert_ok(bough_tree_create(model, &sizes, &tree));
     const bough_root_options options = {sizeof options, &request->sampling,
                                         .grammar = request->grammar, .tracker = request->tracker};
