@@ -7,6 +7,7 @@ add_executable(bough_cli
   bench_tree.c
   bias.c
   candidates.c
+  chat_flags.c
   constraint.c
   embed.c
   embed_flags.c

@@ -24,6 +24,7 @@ static bool is_input(const struct job *job, const char *path)
                            job->draft,
                            job->file,
                            job->input,
+                           job->chat.template_path,
                            job->constraint.schema,
                            job->constraint.gbnf,
                            job->map.path,

@@ -3,6 +3,8 @@
 #include "bias.h"
 #include "program.h"
 
+#include <stdlib.h>
+
 #define JOB(field) .offset = offsetof(struct job, field)
 #define SAMPLING(field) .offset = offsetof(bough_sampling, field)
 
@@ -125,6 +127,7 @@ struct job job_default(void)
 
 void job_release(struct job *job)
 {
+    free(job->chat_source.text);
     constraint_release(&job->constraint);
     list_flag_release(&job->biases);
     list_flag_release(&job->stops);
@@ -150,6 +153,9 @@ static int check_prompt_flags(const struct job *job)
     if (job->prompt && job->file)
         return fail("both -f %s and a PROMPT were given; choose one", job->file);
     if (job->system && job->raw) return fail("--system needs the chat template, which --raw omits");
+    if (job->raw && (job->chat.template_path || job->chat.thinking != THINKING_AUTO))
+        return fail("--%s is for the chat template, which --raw omits",
+                    job->chat.template_path ? "chat-template" : "thinking");
     if (job->system && job->load)
         return fail("--system starts a conversation, and the one in %s has begun", job->load);
     if (job_has_prompt(job)) return EXIT_OK;
@@ -175,6 +181,7 @@ int job_settle(struct job *job)
         job_has_prompt(job) && !job->prompt && input_is_stdin(job->input ? job->input : job->file);
     int code = model_require(&job->model);
     if (code == EXIT_OK) code = pictures_vet(&job->pictures);
+    if (code == EXIT_OK) code = chat_read(&job->chat, &job->chat_source);
     if (code == EXIT_OK) code = bias_vet(&job->biases);
     if (code == EXIT_OK) code = map_read(&job->map);
     if (code == EXIT_OK) code = constraint_read(&job->constraint, prompt_is_stdin);

@@ -2,6 +2,7 @@
 #ifndef BOUGH_CLI_JOB_H
 #define BOUGH_CLI_JOB_H
 
+#include "chat_flags.h"
 #include "constraint.h"
 #include "map.h"
 #include "pictures.h"
@@ -23,6 +24,8 @@ struct job {
     const char *file;
     const char *system;
     bool raw;
+    struct chat_choice chat;
+    struct input chat_source; /* of --chat-template */
     struct picture_choice pictures;
 
     const char *load, *save;

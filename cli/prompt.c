@@ -39,75 +39,111 @@ int prompt_set(const struct job *job, const char *name, const char *text, size_t
     return settle_text(job, prompt);
 }
 
-/* The pictures start the first of the user's messages. */
-static int lay_out_messages(const struct job *job, const bough_model *model,
-                            const struct pictures *pictures, const bough_message *messages,
-                            size_t n_messages, struct prompt *prompt)
+/* ---- A chat ------------------------------------------------------------------------------ */
+
+static bool has_role(const json_t *message, const char *role)
 {
-    size_t first = 0;
-    while (first + 1 < n_messages && strcmp(messages[first].role, "user") != 0) first++;
-    bough_attachment attachments[MAX_PICTURES];
-    for (size_t i = 0; i < pictures->n_items; i++) {
-        const bough_image_info *info = &pictures->items[i].info;
-        attachments[i] = (bough_attachment){first, info->segments, info->n_segments};
-    }
-    bough_chat_options options;
-    bough_chat_options_init(&options, sizeof options);
-    options.attachments = attachments;
-    options.n_attachments = pictures->n_items;
-    options.continues = job->load != NULL;
-    if (bough_chat_lay_out(model, messages, n_messages, &options, &prompt->segments,
-                           &prompt->n_segments) == BOUGH_OK)
+    const char *own = json_string_value(json_object_get(message, "role"));
+    return own && strcmp(own, role) == 0;
+}
+
+/* Puts a message before the others. */
+static int add_message(const bough_model *model, const char *role, const struct input *input,
+                       json_t *messages)
+{
+    json_t *message = json_pack("{ss ss%}", "role", role, "content", input->text, input->n_bytes);
+    if (json_array_insert_new(messages, 0, message) == 0) return EXIT_OK;
+    /* Jansson does not say where a text is not UTF-8, and the tokeniser does. */
+    bough_token *tokens = NULL;
+    bough_status status =
+        bough_tokenize(model, input->text, input->n_bytes, 0, &tokens, &(size_t){0});
+    bough_free(tokens);
+    return fail("the prompt, from %s: %s", input->name,
+                status == BOUGH_OK ? "out of memory" : bough_last_error());
+}
+
+static int add_system(const struct job *job, const bough_model *model, json_t *messages)
+{
+    const json_t *first = json_array_get(messages, 0);
+    if (!job->system || !first || has_role(first, "system") || has_role(first, "developer"))
         return EXIT_OK;
-    return fail("the prompt, from %s%s: %s", job->system ? "--system and " : "", prompt->input.name,
-                bough_last_error());
-}
-
-static int lay_out_array(const struct job *job, const bough_model *model,
-                         const struct pictures *pictures, bough_message system,
-                         struct prompt *prompt)
-{
-    json_t *array = json_loads(prompt->messages, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, NULL);
-    size_t n_own = json_array_size(array);
-    bough_message *messages = array ? calloc(n_own + 1, sizeof *messages) : NULL;
-    int code = !messages ? fail("out of memory") : n_own ? EXIT_OK : fail("\"messages\" is empty");
-    for (size_t i = 1; i <= n_own && code == EXIT_OK; i++)
-        if (json_unpack(json_array_get(array, i - 1), "{s:s, s:s%}", "role", &messages[i].role,
-                        "content", &messages[i].content, &messages[i].n_bytes) != 0)
-            code = fail("messages[%zu] needs strings for \"role\" and \"content\"", i - 1);
-    if (code == EXIT_OK) {
-        bool adds = job->system && strcmp(messages[1].role, "system") != 0;
-        messages[0] = system;
-        code = lay_out_messages(job, model, pictures, messages + !adds, n_own + adds, prompt);
-    }
-    free(messages);
-    json_decref(array);
-    return code;
-}
-
-static int lay_out_chat(const struct job *job, const bough_model *model,
-                        const struct pictures *pictures, struct prompt *prompt)
-{
-    /* An empty message can fail only for the template's sake, and only then does --raw help. */
-    bough_token *trial = NULL;
-    if (bough_tokenize_chat(model, &(bough_message){"user", "", 0}, 1, &trial, &(size_t){0}) !=
-        BOUGH_OK)
-        return fail("%s: %s; --raw sends the prompt without a template", job->model.name,
-                    bough_last_error());
-    bough_free(trial);
-
     struct input system = {0};
-    int code = job->system ? input_copy("--system", job->system, &system) : EXIT_OK;
-    const bough_message messages[] = {{"system", system.text, system.n_bytes},
-                                      {"user", prompt->input.text, prompt->input.n_bytes}};
-    if (code == EXIT_OK && prompt->messages)
-        code = lay_out_array(job, model, pictures, messages[0], prompt);
-    else if (code == EXIT_OK)
-        code = lay_out_messages(job, model, pictures, messages + !job->system, job->system ? 2 : 1,
-                                prompt);
+    int code = input_copy("--system", job->system, &system);
+    if (code == EXIT_OK) code = add_message(model, "system", &system, messages);
     free(system.text);
     return code;
 }
+
+/* They start the first of the user's messages. */
+static int add_pictures(size_t n_pictures, json_t *messages)
+{
+    size_t first = 0;
+    while (first + 1 < json_array_size(messages) &&
+           !has_role(json_array_get(messages, first), "user"))
+        first++;
+    json_t *message = json_array_get(messages, first),
+           *content = json_object_get(message, "content");
+    if (n_pictures == 0 || !content) return EXIT_OK;
+    json_t *parts = json_is_array(content)
+                        ? json_incref(content)
+                        : json_pack("[{ss sO}]", "type", "text", "text", content);
+    int failed = 0;
+    for (size_t i = 0; i < n_pictures; i++)
+        failed |= json_array_insert_new(parts, 0, json_pack("{ss}", "type", "image"));
+    failed |= json_object_set_new(message, "content", parts);
+    return failed ? fail("out of memory") : EXIT_OK;
+}
+
+/* The caller frees `*text`. */
+static int write_messages(const struct job *job, const bough_model *model, size_t n_pictures,
+                          const struct prompt *prompt, char **text)
+{
+    json_error_t error;
+    json_t *messages =
+        json_loads(prompt->messages ? prompt->messages : "[]", JSON_ALLOW_NUL, &error);
+    if (!messages) return fail("the prompt, from %s: %s", prompt->input.name, error.text);
+    int code = prompt->messages ? EXIT_OK : add_message(model, "user", &prompt->input, messages);
+    if (code == EXIT_OK) code = add_system(job, model, messages);
+    if (code == EXIT_OK) code = add_pictures(n_pictures, messages);
+    *text = code == EXIT_OK ? json_dumps(messages, JSON_COMPACT) : NULL;
+    json_decref(messages);
+    return code == EXIT_OK && !*text ? fail("out of memory") : code;
+}
+
+static int lay_out_chat(const struct job *job, bough_model *model, const struct pictures *pictures,
+                        struct prompt *prompt)
+{
+    const struct input *source = &job->chat_source;
+    if (!prompt->chat_template && bough_template_create(model, source->text, source->n_bytes,
+                                                        &prompt->chat_template) != BOUGH_OK)
+        return fail(
+            "%s: %s; --raw sends the prompt without a template, and --chat-template names one",
+            job->model.name, bough_last_error());
+
+    bough_attachment attachments[MAX_PICTURES];
+    for (size_t i = 0; i < pictures->n_items; i++) {
+        const bough_image_info *info = &pictures->items[i].info;
+        attachments[i] = (bough_attachment){.segments = info->segments, info->n_segments};
+    }
+    bough_chat_options options;
+    bough_chat_options_init(&options, sizeof options);
+    options.variables = chat_variables(&job->chat);
+    options.attachments = attachments;
+    options.n_attachments = pictures->n_items;
+    options.continues = job->load != NULL;
+
+    char *messages = NULL;
+    int code = write_messages(job, model, pictures->n_items, prompt, &messages);
+    if (code == EXIT_OK &&
+        bough_template_lay_out(prompt->chat_template, messages, &options, &prompt->segments,
+                               &prompt->n_segments) != BOUGH_OK)
+        code = fail("the prompt, from %s%s: %s", job->system ? "--system and " : "",
+                    prompt->input.name, bough_last_error());
+    free(messages);
+    return code;
+}
+
+/* ---- A raw prompt ------------------------------------------------------------------------ */
 
 /* Where the next mark is from byte `at` on, or else the end. */
 static size_t find_mark(const struct input *input, size_t at)
@@ -155,6 +191,8 @@ static int lay_out_raw(const struct job *job, const bough_model *model,
     }
 }
 
+/* ---- Either ------------------------------------------------------------------------------ */
+
 static void release_stream(struct prompt *prompt)
 {
     if (prompt->is_raw)
@@ -162,7 +200,8 @@ static void release_stream(struct prompt *prompt)
     else
         bough_free(prompt->segments);
     for (size_t i = 0; i < LENGTH_OF(prompt->runs); i++) bough_free(prompt->runs[i]);
-    *prompt = (struct prompt){prompt->input, prompt->messages, .is_raw = prompt->is_raw};
+    *prompt = (struct prompt){prompt->input, prompt->messages,
+                              .chat_template = prompt->chat_template, .is_raw = prompt->is_raw};
 }
 
 static int check_size(const struct job *job, const bough_model *model, const struct saved *saved,
@@ -182,11 +221,12 @@ static int check_size(const struct job *job, const bough_model *model, const str
     return EXIT_OK;
 }
 
-int prompt_lay_out(const struct job *job, const bough_model *model, const struct pictures *pictures,
+int prompt_lay_out(const struct job *job, bough_model *model, const struct pictures *pictures,
                    const struct saved *saved, struct prompt *prompt)
 {
     release_stream(prompt);
-    int code = (job->raw ? lay_out_raw : lay_out_chat)(job, model, pictures, prompt);
+    int code = job->raw ? lay_out_raw(job, model, pictures, prompt)
+                        : lay_out_chat(job, model, pictures, prompt);
     if (code != EXIT_OK) return code;
 
     for (size_t i = 0; i < prompt->n_segments; i++) prompt->n_cells += prompt->segments[i].n;
@@ -208,5 +248,6 @@ bough_status prompt_place(const struct prompt *prompt, bough_tree *tree, bough_b
 void prompt_release(struct prompt *prompt)
 {
     release_stream(prompt);
+    bough_template_free(prompt->chat_template);
     free(prompt->input.text);
 }

@@ -11,6 +11,7 @@ struct prompt {
     bough_segment *segments;
     size_t n_segments;
     size_t n_cells, n_positions;
+    bough_template *chat_template; /* compiled at the first chat */
 
     bool is_raw; /* then the segments are our own, and so are these runs of tokens in them */
     bough_token *runs[MAX_PICTURES + 1];
@@ -29,7 +30,7 @@ int prompt_set(const struct job *job, const char *name, const char *text, size_t
 
 /* Makes the stream anew, as a chat or raw, and checks that it fits the model and -c after the
  * longest saved leaf. A picture that is not encoded yet takes no room. */
-int prompt_lay_out(const struct job *job, const bough_model *model, const struct pictures *pictures,
+int prompt_lay_out(const struct job *job, bough_model *model, const struct pictures *pictures,
                    const struct saved *saved, struct prompt *prompt);
 
 bough_status prompt_place(const struct prompt *prompt, bough_tree *tree, bough_branch branch);

@@ -35,6 +35,7 @@ static char **parse(int argc, char **argv, struct job *job)
     const struct flag_group groups[] = {
         {"Model and prompt", model_flags, &job->model},
         {NULL, prompt_flags, job},
+        {NULL, chat_flags, &job->chat},
         {"Many prompts", lines_flags, job},
         {"Pictures", picture_flags, &job->pictures},
         {"Snapshots", snapshot_flags, job},

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "engine/template.h"
 #include "engine/vocab.h"
+#include "grammar/source.h"
 
 #include <string.h>
 
@@ -158,8 +159,8 @@ static bough_status probe_tools(void *user, json_t *messages, json_t *tools,
 static bough_status make_variant(const bough_template *chat_template, const char *text,
                                  size_t n_bytes, struct variant *variant)
 {
-    size_t n_mark = n_bytes >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
-    TRY(jinja_compile(text + n_mark, n_bytes - n_mark, &variant->jinja));
+    skip_byte_order_mark(&text, &n_bytes);
+    TRY(jinja_compile(text, n_bytes, &variant->jinja));
     char *texts[N_PROBES] = {0};
     bough_status status = run_probes(chat_template, variant, texts);
     for (size_t i = 0; i < N_PROBES; i++) bough_free(texts[i]);

@@ -96,11 +96,8 @@ void py_append(struct run *run, struct value *text, struct value more)
 
 void py_append_character(struct run *run, struct value *text, uint32_t character, bool foreign)
 {
-    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    char bytes[4];
-    size_t n = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
-    for (size_t i = n - 1; i > 0; i--, character >>= 6) bytes[i] = (char)(0x80 | (character & 63));
-    bytes[0] = (char)(leads[n] | character);
+    char bytes[UTF8_MAX_BYTES];
+    size_t n = utf8_encode(character, bytes);
     append_copy(run, text, py_bytes(bytes, n, foreign));
 }
 
