@@ -49,9 +49,9 @@ def generate(seed: int, n: int) -> dict[Equation, int]:
     problems: dict[Equation, int] = {}
     while len(problems) < n:
         a, x, b = (
-            rng.randint(3, 19),
-            rng.randint(11, 99),
-            rng.randint(11, 199) * rng.choice((-1, 1)),
+            rng.randint(2, 12),
+            rng.randint(3, 39),
+            rng.randint(3, 79) * rng.choice((-1, 1)),
         )
         if a * x + b > 0:
             problems[Equation(a, b, a * x + b)] = x

@@ -46,6 +46,7 @@ struct vote {
     size_t n_open;     /* samples that are still growing */
     size_t next_count; /* the vote cannot be decided while more are */
     double best_mean;  /* of the finished replies that could win */
+    bool has_majority; /* one head may still decide it alone */
 };
 
 struct method {

@@ -10,6 +10,7 @@ static bough_status start(bough_search *search, struct head *root)
 {
     search->vote = (struct vote){.n_open = (size_t)search->options.width, .best_mean = -INFINITY};
     search->vote.next_count = search->vote.n_open;
+    search->vote.has_majority = search->options.stop_early && !search->options.confidence;
     return samples_start(search, root, search->vote.n_open);
 }
 
@@ -73,7 +74,7 @@ static bough_status sort_out(bough_search *search)
         search->vote.n_open += head->n;
         TRY(heads_take(&search->ready, head));
     }
-    if (search->ready.n == 0) search->info.end = BOUGH_SEARCH_FINISHED;
+    if (search->vote.n_open == 0) search->info.end = BOUGH_SEARCH_FINISHED;
     return BOUGH_OK;
 }
 
@@ -142,10 +143,30 @@ static void weigh(bough_search *search)
     count(search);
 }
 
+/* While most samples are one reply, that alone can decide the vote, and the others wait. */
+static bough_status follow_majority(bough_search *search)
+{
+    struct heads *ready = &search->ready, *resting = &search->resting;
+    size_t most = 0;
+    while (most < ready->n && 2 * ready->items[most].n <= (uint32_t)search->options.width) most++;
+    if (most == ready->n) {
+        search->vote.has_majority = false;
+        for (; resting->n > 0; resting->n--)
+            TRY(heads_take(ready, &resting->items[resting->n - 1]));
+        return BOUGH_OK;
+    }
+    for (size_t i = 0; i < ready->n; i++)
+        if (i != most) TRY(heads_take(resting, &ready->items[i]));
+    ready->items[0] = ready->items[most];
+    ready->n = 1;
+    return BOUGH_OK;
+}
+
 static bough_status settle_vote(bough_search *search)
 {
     TRY(sort_out(search));
     struct vote *vote = &search->vote;
+    if (vote->has_majority) TRY(follow_majority(search));
     if (!search->options.stop_early || vote->n_open == 0 || vote->n_open > vote->next_count)
         return BOUGH_OK;
     double lacking = (double)vote->n_open - count(search);

@@ -234,6 +234,7 @@ TEST(each_failed_allocation_is_a_status_and_leaves_nothing_behind)
         bough_search_options options = mode_on(root, mode, NULL);
         options.max_tokens = options.width = 3;
         options.scorer = pass_all;
+        options.stop_early = mode >= N_METHODS;
         options.scores_unfinished = mode % 2;
         for (long nth = 0, n_left = -1; n_left < 0; nth++) {
             n_left = nth;

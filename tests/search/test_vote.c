@@ -112,6 +112,21 @@ TEST(stopping_early_saves_tokens_and_never_changes_the_winner)
     bough_answer_pattern_free(last_letter);
 }
 
+TEST(a_reply_that_most_samples_agree_on_is_all_that_an_early_stop_decodes)
+{
+    bough_branch root = toy_open(TINY_PLAIN, 8);
+    set_gbnf(root, "root ::= \"aaaaaaaa\" | [bc] [abc]{7}");
+    BIAS(root, {token_for("a"), 2});
+    bough_search_options options = toy_options(BOUGH_SEARCH_VOTE, 64);
+    options.max_tokens = 8;
+    assert_ok(search_from(root, &options));
+    assert_true(found.candidates[0]->n_samples > 32 && found.info.n_tokens > 3 * 8);
+    options.stop_early = true;
+    assert_ok(search_from(root, &options));
+    assert_string_equal(found.candidates[0]->text, "aaaaaaaa");
+    assert_int_equal(found.info.n_tokens, 8);
+}
+
 static bough_status fail_with_b(bough_candidate *const *candidates, size_t n, void *user)
 {
     (void)user;
@@ -196,6 +211,7 @@ int main(void)
         cmocka_unit_test(the_samples_are_those_of_forks_and_what_they_share_is_decoded_once),
         cmocka_unit_test(a_vote_counts_answers_by_samples_or_by_confidence),
         cmocka_unit_test(stopping_early_saves_tokens_and_never_changes_the_winner),
+        cmocka_unit_test(a_reply_that_most_samples_agree_on_is_all_that_an_early_stop_decodes),
         cmocka_unit_test(a_reply_that_passes_outranks_any_score_and_any_majority),
         cmocka_unit_test(weak_samples_are_given_up),
         cmocka_unit_test(an_answer_is_the_last_match_without_its_blanks),
