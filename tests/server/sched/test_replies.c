@@ -1,6 +1,8 @@
 /* What one task gives. */
 #include "rig.h"
 
+#include "base/alloc.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -46,6 +48,22 @@ TEST(b01_choices_differ_and_a_seed_repeats_bit_for_bit)
             assert_memory_equal(first->choices[i].logprobs, again->choices[i].logprobs,
                                 sizeof first->choices[i].logprobs);
         }
+    }
+}
+
+/* The other tasks leave gaps before the prompt's cells, where the reply's would go. */
+TEST(a_repeat_is_exact_wherever_the_cache_has_room)
+{
+    rig_open(TINY_PLAIN, sized(256, 3));
+    serve(with_words(client_new(2, 1), 1, 70));
+    const struct client *first = serve(with_words(client_new(40, 1), 0, 45));
+    for (int i = 2; i < 6; i++) {
+        struct client *other = with_words(client_new(2, 1), i, 23);
+        other->request.sampling.has_seed = false;
+        read_all(submit(other));
+        const struct client *again = serve(with_words(client_new(40, 1), 0, 45));
+        assert_memory_equal(first->choices[0].logprobs, again->choices[0].logprobs,
+                            sizeof first->choices[0].logprobs);
     }
 }
 
@@ -205,6 +223,37 @@ TEST(a_search_finds_what_it_does_alone_and_shares_the_passes)
     }
 }
 
+static void set_hook(bough_tree *tree, void *n_left)
+{
+    (void)tree;
+    mem_set_hook(n_left ? fail_nth : NULL, n_left);
+}
+
+/* Two sequences for four branches, so that parking allocates too. */
+TEST(a_failed_allocation_in_the_library_costs_one_task_at_most)
+{
+    long n_left = -1;
+    int n_ever_failed = 0;
+    for (int n = 0; n_left < 0; n += 1 + n / 16) {
+        rig_open(TINY_HYBRID, sized(256, 2));
+        struct client *both[2];
+        for (int i = 0; i < 2; i++) {
+            both[i] = with_words(with_words(client_new(3, 1), 0, 9), i, 2);
+            both[i]->request.n_choices = 2;
+        }
+        n_left = n;
+        scheduler_call(scheduler, set_hook, &n_left);
+        submit_together(both, 2);
+        int n_failed = !!read_all(both[0])->error.status + !!read_all(both[1])->error.status;
+        scheduler_call(scheduler, set_hook, NULL);
+        CHECK(n_failed <= 1, "allocation %d failed both", n);
+        for (int i = 0; i < 2; i++)
+            if (both[i]->error.status != BOUGH_ENOMEM) expect_unshared_result(both[i]);
+        n_ever_failed += n_failed;
+    }
+    CHECK(n_ever_failed > 0, "no task failed");
+}
+
 TEST(counters_add_up)
 {
     rig_open(TINY_PLAIN, sized(256, 4));
@@ -226,6 +275,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(b01_choices_differ_and_a_seed_repeats_bit_for_bit),
+        cmocka_unit_test(a_repeat_is_exact_wherever_the_cache_has_room),
         cmocka_unit_test(requests_without_a_seed_differ_though_one_comes_from_the_cache),
         cmocka_unit_test(a_grammar_ends_a_choice_with_or_without_the_end_token),
         cmocka_unit_test(b12_b14_texts_are_whole_characters_and_hold_no_part_of_a_stop_string),
@@ -234,6 +284,7 @@ int main(void)
         cmocka_unit_test(a_bad_request_is_refused_or_fails_before_any_work),
         cmocka_unit_test(b09_a_task_that_fails_harms_no_other),
         cmocka_unit_test(a_search_finds_what_it_does_alone_and_shares_the_passes),
+        cmocka_unit_test(a_failed_allocation_in_the_library_costs_one_task_at_most),
         cmocka_unit_test(counters_add_up),
     };
     return RUN(tests);
