@@ -55,6 +55,12 @@ struct kernels {
     /* Bit i says that x[i] >= floor, for n <= LOGIT_BLOCK. */
     uint64_t (*reaching)(const float *x, size_t n, float floor);
 
+    /* Of a whole block, writes each x[i] whose bit is set to `values` and first + i to `indices`,
+     * in order, and returns how many. Both have room for a block, and may be written past that
+     * count. */
+    size_t (*pack_chosen)(const float *x, uint64_t bits, int32_t first, float *values,
+                          int32_t *indices);
+
     /* ---- For matmul.h. A panel's layout is the tier's own, so these three go together. ---- */
 
     /* A multiple of 64. */

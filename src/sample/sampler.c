@@ -40,6 +40,7 @@ struct sampler {
     float top;      /* the largest of `logits` */
     float scale;    /* 1 / temperature */
     double total;   /* of `weights` */
+    bool is_whole;  /* they are all the tokens, at temperature 1 */
 
     float *scores;
     struct cutoff_item *scratch;
@@ -239,6 +240,12 @@ static void gather_block(struct sampler *s, size_t block, float floor)
     uint64_t hits = s->kernels->reaching(values, block_length(s, block), floor);
     hits &= mask_bits(mask_from(s->mask, block));
     size_t n = s->n;
+    /* With no filter most of a block is wanted, which shows in bits that are side by side. */
+    if ((hits & hits >> 1 & hits >> 2) && block_length(s, block) == LOGIT_BLOCK) {
+        bough_token first = (bough_token)(block * LOGIT_BLOCK);
+        s->n += s->kernels->pack_chosen(values, hits, first, s->logits + n, s->tokens + n);
+        return;
+    }
     for (; hits; hits &= hits - 1, n++) {
         size_t i = (size_t)__builtin_ctzll(hits);
         s->tokens[n] = (bough_token)(block * LOGIT_BLOCK + i);
@@ -363,6 +370,7 @@ bool sampler_filter(struct sampler *sampler, const bough_sampling *settings)
 {
     penalise(sampler, settings);
     sampler->n = 0;
+    sampler->is_whole = false;
     sampler->top = find_maxima(sampler);
     if (sampler->top == -INFINITY) return false;
 
@@ -371,6 +379,9 @@ bool sampler_filter(struct sampler *sampler, const bough_sampling *settings)
     size_t top_k = settings->top_k > 0 ? (size_t)settings->top_k : SIZE_MAX;
     if (greedy && settings->typical_p == 1) top_k = 1;
 
+    sampler->is_whole = isfinite(sampler->top) && top_k >= sampler->n_vocab &&
+                        settings->typical_p == 1 && settings->top_p == 1 && settings->min_p == 0 &&
+                        settings->temperature == 1;
     double total = gather_for(sampler, settings, top_k);
     keep_top_k(sampler, top_k);
     if (settings->typical_p < 1) keep_typical(sampler, settings->typical_p);
@@ -419,6 +430,7 @@ float sampler_logit(const struct sampler *sampler, bough_token token)
 
 struct softmax sampler_softmax(const struct sampler *sampler)
 {
+    if (sampler->is_whole) return (struct softmax){sampler->top, log(sampler->total)};
     float top = -INFINITY; /* the sampler's own may have been cut by now */
     for (size_t i = 0; i < sampler->n_blocks; i++) top = MAX(top, sampler->maxima[i]);
     if (isfinite(top)) return (struct softmax){top, log(row_weight(sampler, top))};

@@ -251,12 +251,12 @@ static bough_status expand_token(bough_search *search, struct head *head)
 {
     struct mcts *mcts = search->mcts;
     size_t n = (size_t)search->options.max_children;
-    double log_mass;
-    TRY(bough_branch_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, &log_mass));
+    TRY(bough_branch_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, NULL));
     if (n == 0) return end_stuck(search, head);
+    double top = search->choices[0].adjusted; /* siblings' priors are scaled to a sum of 1 */
     for (size_t i = 0; i < n; i++) {
         bough_choice choice = search->choices[i];
-        TRY(add_arm(mcts, head->origin, choice, exp(log_prior(choice, log_mass))));
+        TRY(add_arm(mcts, head->origin, choice, exp(log_prior(choice, top))));
     }
     TRY(open_arm(search, head, BOUGH_FORK_NO_LOGITS));
     if (search->options.no_rollouts) {
@@ -270,7 +270,7 @@ static bough_status expand_token(bough_search *search, struct head *head)
     while (id != ROOT_ARM && mcts->arms[id].choice.token != drawn.token)
         id = mcts->arms[id].sibling;
     if (id == ROOT_ARM) {
-        TRY(add_arm(mcts, head->origin, drawn, exp(log_prior(drawn, log_mass))));
+        TRY(add_arm(mcts, head->origin, drawn, exp(log_prior(drawn, top))));
         id = mcts->arms[head->origin].first_child;
     }
     enter(mcts, head, id);

@@ -110,6 +110,21 @@ TEST(half_floats_convert_as_in_ggml)
     }
 }
 
+static void check_packing(const struct kernels *kernels, const float *x, uint64_t bits,
+                          int32_t first)
+{
+    float values[LOGIT_BLOCK];
+    int32_t indices[LOGIT_BLOCK];
+    size_t n = kernels->pack_chosen(x, bits, first, values, indices), k = 0;
+    for (int32_t i = 0; i < LOGIT_BLOCK; i++) {
+        if (!(bits >> i & 1)) continue;
+        CHECK(k < n && indices[k] == first + i && values[k] == x[i], "%s, item %zu", kernels->name,
+              k);
+        k++;
+    }
+    assert_int_equal(n, k);
+}
+
 static void check_logits(const struct kernels *kernels, const float *x, size_t n)
 {
     float maxima[DIV_UP(LONGEST, LOGIT_BLOCK)], top = kernels->block_maxima(x, NULL, n, maxima);
@@ -126,6 +141,7 @@ static void check_logits(const struct kernels *kernels, const float *x, size_t n
         for (size_t i = 0; i < LOGIT_BLOCK; i++)
             CHECK((bits >> i & 1) == (i < length && x[first + i] >= floor), "%s, bit %zu",
                   kernels->name, first + i);
+        if (length == LOGIT_BLOCK) check_packing(kernels, x + first, bits, (int32_t)first);
     }
     CHECK(top == best, "%s, length %zu", kernels->name, n);
 

@@ -66,6 +66,28 @@ static uint64_t reaching(const float *x, size_t n, float floor)
     return n < LOGIT_BLOCK ? bits & (((uint64_t)1 << n) - 1) : bits;
 }
 
+/* The places of the set bits of each four. Eight at a time would take a table of 8 KiB. */
+static const int32_t PLACES[16][4] = {
+    {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+    {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3},
+};
+
+static size_t pack_chosen(const float *x, uint64_t bits, int32_t first, float *values,
+                          int32_t *indices)
+{
+    size_t n = 0;
+    __m128i base = _mm_set1_epi32(first);
+    FOR_UNROLLED (size_t i = 0; i < LOGIT_BLOCK; i += 4) {
+        unsigned four = bits >> i & 15;
+        __m128i places = _mm_loadu_si128((const __m128i *)PLACES[four]);
+        _mm_storeu_ps(values + n, _mm_permutevar_ps(_mm_loadu_ps(x + i), places));
+        _mm_storeu_si128((__m128i *)(indices + n), _mm_add_epi32(base, places));
+        base = _mm_add_epi32(base, _mm_set1_epi32(4));
+        n += (size_t)__builtin_popcount(four);
+    }
+    return n;
+}
+
 struct totals {
     double sum, moment;
 };
@@ -123,6 +145,7 @@ void avx2_fill_logits(struct kernels *kernels)
 {
     kernels->block_maxima = block_maxima;
     kernels->reaching = reaching;
+    kernels->pack_chosen = pack_chosen;
     kernels->sum_exp = sum_exp;
     kernels->exp_shifted = exp_shifted;
 }

@@ -29,6 +29,18 @@ static uint64_t reaching(const float *x, size_t n, float floor)
     return bits;
 }
 
+static size_t pack_chosen(const float *x, uint64_t bits, int32_t first, float *values,
+                          int32_t *indices)
+{
+    size_t n = 0;
+    for (int32_t i = 0; i < LOGIT_BLOCK; i++) {
+        values[n] = x[i];
+        indices[n] = first + i;
+        n += bits >> i & 1;
+    }
+    return n;
+}
+
 static double sum_exp(const float *x, const uint32_t *mask, size_t n, float shift, double *weighted)
 {
     double sum = 0, moment = 0;
@@ -56,6 +68,7 @@ void scalar_fill_logits(struct kernels *kernels)
 {
     kernels->block_maxima = block_maxima;
     kernels->reaching = reaching;
+    kernels->pack_chosen = pack_chosen;
     kernels->sum_exp = sum_exp;
     kernels->exp_shifted = exp_shifted;
 }
