@@ -3,6 +3,7 @@
 #include "pick.h"
 #include "program.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,8 @@ enum { LEAST_DEFAULT_SEQUENCES = 32 };
 
 /* The least room for the prompts beside the first. */
 enum { LEAST_SPARE_CELLS = 1024 };
+
+#define NEWEST_SHARE 0.25 /* of a running mean */
 
 /* ---- The tree ---------------------------------------------------------------------------- */
 
@@ -48,11 +51,13 @@ static bool needs_tree(const struct lanes *lanes, const struct generation *next)
            (!next->job->tree.n_cells && generation_count_cells(next, n_running) > lanes->n_cells);
 }
 
-/* The most branches that the lane can yet have in a pass. */
+/* The most branches that the lane is likely to have in a pass from now on. Samples that agree are
+ * one branch, so a search may never get near its width. A wrong guess costs some parking. */
 static size_t count_branches(const struct lanes *lanes, const struct lane *lane)
 {
     size_t width = (size_t)lanes->shared.job->n_branches;
     size_t n_left = width - least(width, lane->outcome.n_done);
+    if (lanes->usual_peak > 0) n_left = least(n_left, (size_t)ceil(lanes->usual_peak));
     return n_left > lane->outcome.n_running ? n_left : lane->outcome.n_running;
 }
 
@@ -151,11 +156,14 @@ static void drop_ended(struct lanes *lanes)
 {
     size_t n_left = 0;
     for (size_t i = 0; i < lanes->n_running; i++) {
-        if (lanes->running[i]->has_ended) {
+        struct lane *lane = lanes->running[i];
+        if (lane->has_ended) {
+            double share = lanes->usual_peak > 0 ? NEWEST_SHARE : 1;
+            lanes->usual_peak += share * ((double)lane->peak - lanes->usual_peak);
             free(lanes->spellings[i].tokens);
         } else {
             lanes->spellings[n_left] = lanes->spellings[i];
-            lanes->running[n_left++] = lanes->running[i];
+            lanes->running[n_left++] = lane;
         }
     }
     lanes->n_running = n_left;
@@ -169,6 +177,7 @@ static void decode_together(struct lanes *lanes)
     size_t n_all = 0;
     for (size_t i = 0; i < lanes->n_running; i++) {
         struct lane *lane = lanes->running[i];
+        if (lane->outcome.n_running > lane->peak) lane->peak = lane->outcome.n_running;
         const bough_branch *branches;
         size_t n;
         bough_status status =

@@ -108,13 +108,16 @@ static int advance(struct output *output)
     return EXIT_OK;
 }
 
-static int check_label(const struct output *output, const struct label *label)
+/* A line that could not be run has no result to protect. */
+static int check_ahead(const struct output *output, const struct label *label)
 {
-    if (output->ahead_label.settings != label->settings)
+    const struct label *old = &output->ahead_label;
+    if (!output->ahead.text || old->status == EXIT_BAD_INPUT) return EXIT_OK;
+    if (old->settings != label->settings)
         return fail("--output: line %zu of %s came from another model or other flags; go on with "
                     "those, or name another file",
                     output->ahead.number, output->path);
-    if (output->ahead_label.line != label->line)
+    if (old->index == label->index && old->line != label->line)
         return fail("--output: line %zu of %s is the result of an input line that has since "
                     "changed or moved; delete it to have it run again, or name another file",
                     output->ahead.number, output->path);
@@ -176,8 +179,8 @@ int output_find(struct output *output, struct label *label, bool *found, char **
 {
     bool is_there = output->ahead.text && output->ahead_label.index == label->index;
     *found = is_there && output->ahead_label.status != EXIT_BAD_INPUT;
+    if (check_ahead(output, label) != EXIT_OK) return EXIT_BAD_INPUT;
     if (*found) {
-        if (check_label(output, label) != EXIT_OK) return EXIT_BAD_INPUT;
         label->status = output->ahead_label.status;
         output->n_claimed = label->index + 1;
         if (output->stage == OUTPUT_SKIPS) {
