@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from program import REAL_MODEL, bough
+from toy import write_toy
 
 GGUF_STRING, GGUF_ARRAY, GGUF_ALIGNMENT = 8, 9, 32
 GGUF_SCALAR_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
@@ -90,6 +91,12 @@ def make_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def quick_model(make_model):
     return make_model()
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """The flags that run the toy model."""
+    return ["-m", write_toy(tmp_path_factory.mktemp("toy") / "toy.gguf"), "-t", 1]
 
 
 @pytest.fixture(scope="session")

@@ -57,10 +57,10 @@ class Terminal:
 
 
 @contextlib.contextmanager
-def run(model, *args, rows=24, columns=80, stdout=None, env=None):
+def run(model, *args, command="run", rows=24, columns=80, stdout=None, env=None):
     terminal = Terminal(rows, columns)
     with subprocess.Popen(
-        [BOUGH, "run", "-m", model, "-t", "1", *map(str, args)],
+        [BOUGH, command, "-m", model, "-t", "1", *map(str, args)],
         stdin=terminal.theirs,
         stdout=stdout or terminal.theirs,
         stderr=terminal.theirs,
@@ -169,3 +169,28 @@ def test_a_lone_reply_streams_and_its_escape_codes_are_harmless(make_model):
         assert process.wait() == 130
         assert b"\033[31m" not in tty.received
     assert bough("run", "-m", model, *args, "--max-tokens", 1).stdout == "\033[31m!\n"
+
+
+def test_a_search_has_a_status_line_and_ctrl_c_prints_the_best_so_far(toy):
+    args = ["beam", "Hi", "--regex", "[a-z]+", "-n", 64, "--json", *ENDLESS]
+    with run(toy[1], *args, command="search", stdout=subprocess.PIPE) as (tty, process):
+        tty.wait_for(r"^ beam: 64 running, 0 finished, \d+ of 64000 tokens")
+        os.write(tty.ours, b"\x03")
+        result = strict_json(process.stdout.read())
+        tty.wait_for("^bough: interrupted$")
+        assert process.wait() == 130 and tty.text().strip() == "bough: interrupted"
+    assert result["search"]["end"] == "cancelled" and result["branches"][0]["text"]
+
+
+def test_lines_have_a_bar_and_ctrl_c_keeps_the_finished_ones(toy, tmp_path):
+    lines, results = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    lines.write_text('{"prompt": "a", "max_tokens": 1}\n\n?\n' + '{"prompt": "a"}\n' * 998)
+    with run(toy[1], "--input", lines, "--output", results, *ENDLESS, columns=200) as (
+        tty,
+        process,
+    ):
+        tty.wait_for(r"^bough: .*line 3: .*\n \[ {20}\] 2 of 1000 lines, 32 running, \d+:\d\d left$")
+        tty.press_ctrl_c()
+        assert process.wait() == 130 and "goes on from here" in tty.text()
+        assert "running" not in tty.text()
+    assert [strict_json(row)["status"] for row in results.read_text().splitlines()][:2] == [0, 2]
