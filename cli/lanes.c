@@ -18,7 +18,7 @@ enum { LEAST_SPARE_CELLS = 1024 };
 /* ---- The tree ---------------------------------------------------------------------------- */
 
 /* Prompts are not read ahead, so the first sizes the tree, with room for one of twice its length.
- * A longer one yet gets a new tree. */
+ * A longer one yet gets a new tree, which is never a smaller one. */
 static bough_status make_tree(struct lanes *lanes, const struct generation *first)
 {
     const struct job *job = first->job;
@@ -27,8 +27,9 @@ static bough_status make_tree(struct lanes *lanes, const struct generation *firs
     if (job->tree.n_sequences) n_running = (size_t)job->tree.n_sequences;
     bough_tree_options options = generation_fit_tree(first, job->draft ? width : n_running);
     size_t n_spare = n_prompt > LEAST_SPARE_CELLS ? n_prompt : LEAST_SPARE_CELLS;
+    size_t n_cells = least((size_t)options.n_cells + n_spare, BOUGH_MAX_CELLS);
     if (!job->tree.n_cells)
-        options.n_cells = (int32_t)least((size_t)options.n_cells + n_spare, BOUGH_MAX_CELLS);
+        options.n_cells = (int32_t)(n_cells > lanes->n_cells ? n_cells : lanes->n_cells);
 
     prefixes_release(&lanes->prefixes);
     generation_release(&lanes->shared);
@@ -44,11 +45,13 @@ static bough_status make_tree(struct lanes *lanes, const struct generation *firs
     return BOUGH_OK;
 }
 
+/* Either the line does not fit, or lines like it would leave most of each pass empty. */
 static bool needs_tree(const struct lanes *lanes, const struct generation *next)
 {
-    size_t n_running = least((size_t)next->job->n_branches, lanes->shared.max_running);
-    return !lanes->shared.tree ||
-           (!next->job->tree.n_cells && generation_count_cells(next, n_running) > lanes->n_cells);
+    if (!lanes->shared.tree) return true;
+    size_t n_all = lanes->shared.max_running, n_own = least((size_t)next->job->n_branches, n_all);
+    return !next->job->tree.n_cells && (generation_count_cells(next, n_own) > lanes->n_cells ||
+                                        generation_count_cells(next, n_all) > 2 * lanes->n_cells);
 }
 
 /* The most branches that the lane is likely to have in a pass from now on. Samples that agree are

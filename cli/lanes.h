@@ -16,7 +16,7 @@ struct lane {
     bough_branch stem;
     size_t n_cached_tokens; /* of its prompt */
     size_t n_cells_each;    /* that a branch of it may yet take */
-    size_t peak; /* of its running branches */
+    size_t peak;            /* of its running branches */
 
     /* Once it has ended it holds no branch, and the caller releases the outcome. Its times are on
      * the program's clock, and `loaded_ms` is when it started. */
@@ -35,7 +35,7 @@ struct lanes {
     size_t n_running;
     struct lane *running[BOUGH_MAX_SEQUENCES];
     struct spelling spellings[BOUGH_MAX_SEQUENCES + 1]; /* of their prompts */
-    double usual_peak; /* of those that have ended; 0 before any */
+    double usual_peak;                                  /* of those that have ended; 0 before any */
     size_t n_steps;
 };
 

@@ -29,7 +29,12 @@ def parse(text):
 
 def replies(result):
     return [
-        branch | {key: pytest.approx(branch[key], abs=0.02) for key in ["logprob", "score"] if key in branch}
+        branch
+        | {
+            key: pytest.approx(branch[key], abs=0.02)
+            for key in ["logprob", "score"]
+            if key in branch
+        }
         for branch in result["branches"]
     ]
 
@@ -84,6 +89,11 @@ def test_the_cache_grows_for_a_long_line_unless_its_size_is_given(run):
     assert "-c gives the cache 256" in fixed[1]["error"] and fixed[2]["status"] == 0
 
 
+def test_a_short_first_line_does_not_leave_the_others_to_run_alone(run):
+    lines = jsonl([{"prompt": "a", "max_tokens": 1}, *[{"prompt": "b"}] * 8])
+    assert ", 201 steps" in run(lines, "run", "--raw", "--ignore-eos", "--max-tokens", 200)[1]
+
+
 def test_lines_that_crowd_a_small_cache_give_the_same(run):
     lines = prompts(*[chr(65 + i % 3) * 90 + str(i) for i in range(12)])
     flags = ["run", "--raw", "-n", 4, "--max-tokens", 30, "--regex", "[ab]{30}", "--seed", 1]
@@ -129,7 +139,7 @@ def test_a_bad_line_is_named_and_the_rest_run(run):
         (b'{"prompt": " "}', "is empty"),
         (b'{"prompt": "caf\xe9"}', "0xe9"),
         ('{"prompt": "a"}'.encode("utf-16"), "UTF-8"),
-        (b'{"messages": []}', "empty"),
+        (b'{"messages": []}', "at least one"),
         (b'{"messages": [{"content": "a"}]}', "messages[0]"),
         (b'{"prompt": "a", "seed": -1}', '"seed"'),
         (b'{"prompt": "a", "max_tokens": 1.5}', '"max_tokens"'),
@@ -167,7 +177,9 @@ def test_the_verifier_knows_its_line_and_each_line_has_a_tree(run, tmp_path):
 
 def test_a_pipe_gets_each_result_before_its_next_line_and_ctrl_c_ends_the_wait(toy):
     args = [BOUGH, "run", *map(str, [*toy, *WORDS]), "--input", "-"]
-    with subprocess.Popen(args, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+    with subprocess.Popen(
+        args, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
         for index in range(2):
             process.stdin.write(prompts("a"))
             assert strict_json(process.stdout.readline())["index"] == index

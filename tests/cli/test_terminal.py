@@ -189,7 +189,9 @@ def test_lines_have_a_bar_and_ctrl_c_keeps_the_finished_ones(toy, tmp_path):
         tty,
         process,
     ):
-        tty.wait_for(r"^bough: .*line 3: .*\n \[ {20}\] 2 of 1000 lines, 32 running, \d+:\d\d left$")
+        tty.wait_for(
+            r"^bough: .*line 3: .*\n \[ {20}\] 2 of 1000 lines, 32 running, \d+:\d\d left$"
+        )
         tty.press_ctrl_c()
         assert process.wait() == 130 and "goes on from here" in tty.text()
         assert "running" not in tty.text()

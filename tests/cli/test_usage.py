@@ -13,7 +13,8 @@ def test_version_and_help():
 
 
 @pytest.mark.parametrize(
-    "command", ["run", "search", "tokenize", "grammar", "bench grammar", "bench constrained", "inspect"]
+    "command",
+    ["run", "search", "tokenize", "grammar", "bench grammar", "bench constrained", "inspect"],
 )
 def test_each_flag_is_in_the_help_and_the_manual(command):
     text = bough(*command.split(), "--help").stdout

@@ -45,9 +45,7 @@ static bough_status hold(struct trial *trial, const char *const *texts)
         pointers[n] = &trial->candidates[n];
     }
     double start_ms = elapsed_ms();
-    struct verifier verifier = {&trial->choice,
-                                .verbose = true,
-                                trial->line,
+    struct verifier verifier = {&trial->choice, .verbose = true, trial->line,
                                 .deadline_ms =
                                     trial->deadline_ms ? start_ms + trial->deadline_ms : INFINITY,
                                 &trial->tally};
@@ -74,8 +72,8 @@ TEST(the_score_is_the_last_line_that_is_a_number)
     const struct {
         const char *printed;
         double score;
-    } cases[] = {{"0.25", 0.25},    {" -3e2 \r\n\n", -300}, {"1\n2\n3 passed in 0.1s\n", 2},
-                 {"", NAN},         {"score: 4", NAN},      {"nan\ninf\n1e999\n0x10\n-\n", NAN},
+    } cases[] = {{"0.25", 0.25},  {" -3e2 \r\n\n", -300}, {"1\n2\n3 passed in 0.1s\n", 2},
+                 {"", NAN},       {"score: 4", NAN},      {"nan\ninf\n1e999\n0x10\n-\n", NAN},
                  {"\n\n7\nok", 7}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct trial trial = trial_of("cat; echo 99 >&2");
@@ -117,7 +115,8 @@ TEST(the_line_comes_in_a_variable_and_a_file)
     assert_ok(HOLD(&trial, ""));
     assert_true(trial.candidates[0].passed);
 
-    trial = trial_of("test \"$BOUGH_INPUT\" = \"$(cat $BOUGH_INPUT_FILE)\" && echo ${#BOUGH_INPUT}");
+    trial =
+        trial_of("test \"$BOUGH_INPUT\" = \"$(cat $BOUGH_INPUT_FILE)\" && echo ${#BOUGH_INPUT}");
     trial.line = "{\"a\": \"$(b) `c`\"}";
     assert_ok(HOLD(&trial, "", ""));
     assert_true(trial.candidates[1].score == (double)strlen(trial.line));
