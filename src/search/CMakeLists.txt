@@ -1,5 +1,6 @@
 target_sources(bough PRIVATE
   answer.c
+  arms.c
   beam.c
   candidates.c
   explored.c

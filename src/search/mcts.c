@@ -1,98 +1,13 @@
-/* Monte Carlo tree search, with `width` rollouts in each pass.
- *
- * An arm is one way on from a place: one of its likeliest tokens, or a unit that is yet to be
- * sampled. A rollout leaves its whole path in the tree, since the model has been paid for it.
- * PUCT is changed in three ways, as there is no opponent and only the best reply counts:
- * - An arm is worth the best rollout through it, and not their mean.
- * - Values are scaled among siblings, so a small gain deep in a reply is followed as keenly as a
- *   large one at its start. Where siblings are level, the priors decide.
- * - The result is multiplied by `untried`, the share of the priors below the arm that no rollout
- *   has taken. So no reply is made twice, and a search that has tried everything ends. */
+/* Monte Carlo tree search, with `width` rollouts in each pass. A rollout leaves its whole path
+ * among the arms, since the model has been paid for it. */
 #include "base/util.h"
-#include "search/search.h"
+#include "search/arms.h"
 
 #include <math.h>
-
-typedef uint32_t arm_id;
-
-enum { ROOT_ARM = 0 }; /* among children it stands for none */
-
-enum arm_state {
-    ARM_UNTRIED,
-    ARM_BUSY, /* a rollout is on it */
-    ARM_OPEN, /* it has children, and a branch to go on from */
-    ARM_CLOSED
-};
-
-/* What a rollout came to. The grade counts before the score. */
-struct value {
-    enum { NO_VALUE, FAILED, FAILED_WITH_SCORE, PASSED } grade;
-    double score;
-};
-
-struct arm {
-    bough_branch branch;
-    double untried, busy; /* shares of the priors at and below it */
-    double prior;         /* to be divided by its parent's `priors` */
-    double priors;
-    struct value best;
-    bough_choice choice; /* in a search by tokens */
-    spot_id spot;        /* where it ends, once that is known */
-    arm_id parent, first_child, sibling;
-    uint32_t n_visits; /* rollouts, running ones too */
-
-    enum arm_state state;
-};
-
-struct mcts {
-    struct arm *arms;
-    size_t n_arms, capacity;
-    uint64_t n_rollouts;
-};
-
-/* So that every arm is tried in the end. */
-static const double LEAST_PRIOR = 1e-12;
 
 /* A rollout waits while the untried share is this much smaller than that ahead of running ones,
  * since those are about to turn up better arms. */
 enum { PATIENCE = 8 };
-
-/* ---- The tree of arms -------------------------------------------------------------------- */
-
-static bough_status add_arm(struct mcts *mcts, arm_id parent, bough_choice choice, double prior)
-{
-    if (mcts->n_arms == UINT32_MAX)
-        return FAIL(BOUGH_ELIMIT, "the search has reached %zu arms", mcts->n_arms);
-    TRY(RESERVE(mcts->arms, mcts->capacity, mcts->n_arms + 1));
-    arm_id id = (arm_id)mcts->n_arms++;
-    mcts->arms[id] = (struct arm){
-        .untried = 1, .prior = fmax(prior, LEAST_PRIOR), .choice = choice, .parent = parent};
-    if (id == ROOT_ARM) return BOUGH_OK;
-    mcts->arms[id].sibling = mcts->arms[parent].first_child;
-    mcts->arms[parent].first_child = id;
-    return BOUGH_OK;
-}
-
-/* Gives an arm a state other than open, and works out the shares above it again. */
-static void set_state(struct mcts *mcts, arm_id id, enum arm_state state)
-{
-    struct arm *arms = mcts->arms;
-    arms[id].state = state;
-    arms[id].untried = state == ARM_UNTRIED;
-    arms[id].busy = state == ARM_BUSY;
-    while (id != ROOT_ARM) {
-        id = arms[id].parent;
-        double priors = 0, untried = 0, busy = 0;
-        for (arm_id child = arms[id].first_child; child != ROOT_ARM; child = arms[child].sibling) {
-            priors += arms[child].prior;
-            untried += arms[child].prior * arms[child].untried;
-            busy += arms[child].prior * arms[child].busy;
-        }
-        arms[id].priors = priors;
-        arms[id].untried = untried / priors;
-        arms[id].busy = busy / priors;
-    }
-}
 
 /* For an arm that has got its children. */
 static bough_status open_arm(bough_search *search, const struct head *head, unsigned fork_flags)
@@ -102,7 +17,7 @@ static bough_status open_arm(bough_search *search, const struct head *head, unsi
     TRY(search_fork(search, head->branch, fork_flags, &arm->branch));
     arm->state = ARM_OPEN;
     arm->spot = head->spot;
-    set_state(mcts, arm->first_child, ARM_UNTRIED);
+    arms_set_state(mcts, arm->first_child, ARM_UNTRIED);
     return BOUGH_OK;
 }
 
@@ -110,12 +25,7 @@ static void enter(struct mcts *mcts, struct head *head, arm_id id)
 {
     head->origin = id;
     mcts->arms[id].n_visits++;
-    set_state(mcts, id, ARM_BUSY);
-}
-
-static bool is_better(struct value a, struct value b)
-{
-    return a.grade != b.grade ? a.grade > b.grade : a.score > b.score;
+    arms_set_state(mcts, id, ARM_BUSY);
 }
 
 static struct value value_of(const bough_search *search, const struct spot *spot)
@@ -130,10 +40,7 @@ static struct value value_of(const bough_search *search, const struct spot *spot
 /* A rollout has come to its end. */
 static void back_up(bough_search *search, const struct head *head)
 {
-    struct arm *arms = search->mcts->arms;
-    struct value value = value_of(search, spot_of(search, head));
-    for (arm_id id = head->origin; is_better(value, arms[id].best); id = arms[id].parent)
-        arms[id].best = value;
+    arms_back_up(search->mcts, head->origin, value_of(search, spot_of(search, head)));
     for (spot_id id = head->spot;; id = search->spots[id].parent) {
         search->spots[id].n_visits++;
         if (id == ROOT_SPOT) break;
@@ -143,68 +50,14 @@ static void back_up(bough_search *search, const struct head *head)
 static void close_arm(bough_search *search, const struct head *head)
 {
     search->mcts->arms[head->origin].spot = head->spot;
-    set_state(search->mcts, head->origin, ARM_CLOSED);
+    arms_set_state(search->mcts, head->origin, ARM_CLOSED);
     back_up(search, head);
-}
-
-/* ---- Selection --------------------------------------------------------------------------- */
-
-/* The values of an arm's children. */
-struct spread {
-    struct value best;
-    double lowest;  /* of the scores with the best one's grade */
-    bool has_worse; /* some have a lower grade */
-};
-
-static struct spread spread_below(const struct arm *arms, const struct arm *parent)
-{
-    struct spread spread = {.lowest = INFINITY};
-    for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling)
-        if (is_better(arms[id].best, spread.best)) spread.best = arms[id].best;
-    for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling) {
-        if (arms[id].best.grade == spread.best.grade)
-            spread.lowest = fmin(spread.lowest, arms[id].best.score);
-        else if (arms[id].best.grade != NO_VALUE)
-            spread.has_worse = true;
-    }
-    return spread;
-}
-
-/* From 0 to 1. */
-static double scaled(struct value value, struct spread spread)
-{
-    if (value.grade != spread.best.grade) return 0;
-    double range = spread.best.score - spread.lowest;
-    if (range == 0) return spread.has_worse;
-    double share = (value.score - spread.lowest) / range;
-    return spread.has_worse ? (1 + share) / 2 : share;
-}
-
-/* Walks from the root to an untried arm, of which there is one, and counts the visit. */
-static arm_id select_arm(const bough_search *search)
-{
-    struct arm *arms = search->mcts->arms;
-    arm_id at = ROOT_ARM;
-    while (arms[at].state == ARM_OPEN) {
-        struct arm *parent = &arms[at];
-        double scale = search->options.exploration * sqrt(++parent->n_visits) / parent->priors;
-        struct spread spread = spread_below(arms, parent);
-        double best = -INFINITY;
-        for (arm_id id = parent->first_child; id != ROOT_ARM; id = arms[id].sibling) {
-            const struct arm *arm = &arms[id];
-            double puct = scaled(arm->best, spread) + scale * arm->prior / (1 + arm->n_visits);
-            if (arm->untried == 0 || arm->untried * puct < best) continue;
-            best = arm->untried * puct;
-            at = id;
-        }
-    }
-    return at;
 }
 
 static bough_status launch_one(bough_search *search)
 {
     struct mcts *mcts = search->mcts;
-    arm_id id = select_arm(search);
+    arm_id id = arms_select(mcts, search->options.exploration);
     const struct arm *from = &mcts->arms[mcts->arms[id].parent];
     struct head head = {from->branch, from->spot, .first = (uint32_t)mcts->n_rollouts++, .n = 1};
     enter(mcts, &head, id);
@@ -256,7 +109,7 @@ static bough_status expand_token(bough_search *search, struct head *head)
     double top = search->choices[0].adjusted; /* siblings' priors are scaled to a sum of 1 */
     for (size_t i = 0; i < n; i++) {
         bough_choice choice = search->choices[i];
-        TRY(add_arm(mcts, head->origin, choice, exp(log_prior(choice, top))));
+        TRY(arms_add(mcts, head->origin, choice, exp(log_prior(choice, top))));
     }
     TRY(open_arm(search, head, BOUGH_FORK_NO_LOGITS));
     if (search->options.no_rollouts) {
@@ -270,7 +123,7 @@ static bough_status expand_token(bough_search *search, struct head *head)
     while (id != ROOT_ARM && mcts->arms[id].choice.token != drawn.token)
         id = mcts->arms[id].sibling;
     if (id == ROOT_ARM) {
-        TRY(add_arm(mcts, head->origin, drawn, exp(log_prior(drawn, top))));
+        TRY(arms_add(mcts, head->origin, drawn, exp(log_prior(drawn, top))));
         id = mcts->arms[head->origin].first_child;
     }
     enter(mcts, head, id);
@@ -282,7 +135,7 @@ static bough_status expand_token(bough_search *search, struct head *head)
 static bough_status open_unit(bough_search *search, struct head *head)
 {
     for (int32_t i = 0; i < search->options.max_children; i++)
-        TRY(add_arm(search->mcts, head->origin, (bough_choice){0}, 1));
+        TRY(arms_add(search->mcts, head->origin, (bough_choice){0}, 1));
     return open_arm(search, head, 0);
 }
 
@@ -320,7 +173,7 @@ static bool weigh_unit(bough_search *search, struct head *head)
     for (arm_id id = arms[arm->parent].first_child; id != ROOT_ARM; id = arms[id].sibling) {
         if (arms[id].spot != head->spot || arms[id].state < ARM_OPEN) continue;
         arm->prior = LEAST_PRIOR;
-        set_state(search->mcts, head->origin, ARM_CLOSED);
+        arms_set_state(search->mcts, head->origin, ARM_CLOSED);
         return false;
     }
     uint32_t n_tokens = spot_of(search, head)->depth - search->spots[arms[arm->parent].spot].depth;
@@ -367,24 +220,10 @@ static bough_status start(bough_search *search, struct head *root)
     struct mcts *mcts = search->mcts = mem_alloc(1, sizeof *mcts);
     if (!mcts) return FAIL_NO_MEMORY();
     *mcts = (struct mcts){.n_rollouts = 1};
-    TRY(add_arm(mcts, ROOT_ARM, (bough_choice){0}, 1));
+    TRY(arms_add(mcts, ROOT_ARM, (bough_choice){0}, 1));
     root->n = 1;
     enter(mcts, root, ROOT_ARM);
     return BOUGH_OK;
-}
-
-/* Follows the most visited arms. Without rollouts, that may be all that there is to show. */
-static struct head main_line(const struct mcts *mcts)
-{
-    const struct arm *at = &mcts->arms[ROOT_ARM];
-    for (const struct arm *parent = NULL; parent != at;) {
-        parent = at;
-        for (arm_id id = parent->first_child; id != ROOT_ARM; id = mcts->arms[id].sibling) {
-            const struct arm *arm = &mcts->arms[id];
-            if (arm->state == ARM_OPEN && (at == parent || arm->n_visits >= at->n_visits)) at = arm;
-        }
-    }
-    return (struct head){at->branch, at->spot, .n = 1};
 }
 
 static void release(bough_search *search)
@@ -392,8 +231,8 @@ static void release(bough_search *search)
     struct mcts *mcts = search->mcts;
     if (!mcts) return;
     if (mcts->n_arms > 0 && !search->leader && search->options.no_rollouts) {
-        const struct head head = main_line(mcts);
-        candidates_add_unfinished(search, &head);
+        const struct arm *arm = &mcts->arms[arms_main_line(mcts)]; /* all that there is to show */
+        candidates_add_unfinished(search, &(struct head){arm->branch, arm->spot, .n = 1});
     }
     /* The oldest first, so that the cells of a whole rollout go in one call of the engine. */
     for (size_t i = 0; i < mcts->n_arms; i++)
