@@ -49,6 +49,8 @@ add_executable(bough_cli
   screen.c
   search_flags.c
   settings.c
+  serve.c
+  serve_models.c
   stems.c
   stops.c
   tokenize.c
@@ -60,4 +62,5 @@ add_executable(bough_cli
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(bough_cli PRIVATE bough PkgConfig::jansson PkgConfig::xxhash PkgConfig::zlib m)
+target_link_libraries(bough_cli PRIVATE bough bough_server PkgConfig::jansson PkgConfig::xxhash
+                      PkgConfig::zlib m)

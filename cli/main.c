@@ -11,6 +11,7 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "generate branches from a prompt, and pick one"},
     {"search", command_search, "look for a good reply: best, vote, beam, mcts or smc"},
+    {"serve", command_serve, "answer OpenAI's API over HTTP"},
     {"inspect", command_inspect, "draw a saved tree"},
     {"embed", command_embed, "print a vector for each line of text"},
     {"rerank", command_rerank, "order lines by how well they answer a query"},
