@@ -187,9 +187,9 @@ def main() -> None:
         rounds.append({name: measure() for name, measure in sides})
         sides.reverse()
     print(
-        f"\n{N_CLIENTS} clients, {N_SYSTEM_TOKENS:,} tokens of system prompt, {N_REPLY_TOKENS} each;"
-        f" SmolLM2-135M Q8_0; {args.threads} threads. The peer is llama-cpp-python's server, with"
-        f" flash attention {'on' if flash else 'off'}."
+        f"\n{N_CLIENTS} clients, {N_SYSTEM_TOKENS:,} tokens of system prompt, {N_REPLY_TOKENS}"
+        f" each; SmolLM2-135M Q8_0; {args.threads} threads. The peer is llama-cpp-python's server,"
+        f" with flash attention {'on' if flash else 'off'}."
     )
     print_tables(rounds)
 

@@ -48,7 +48,8 @@ def event_of(line: bytes) -> Json | None:
 
 def text_of(choice: Json) -> str:
     """Of a whole reply or a chunk, of either route."""
-    return choice.get("text") or choice.get("delta", choice.get("message", {})).get("content") or ""
+    message = choice.get("delta") or choice.get("message") or {}
+    return choice.get("text") or message.get("content") or ""
 
 
 def pull(bough: str) -> str:

@@ -155,7 +155,8 @@ scheduler_error_set(struct scheduler_error *error, bough_status status, const ch
 
 /* ---- loop.c ------------------------------------------------------------------------------ */
 
-void *loop_run(void *scheduler);
+/* The thread's function; `user` is the scheduler. */
+void *loop_run(void *user);
 
 /* Lets go of the task's branches. A status but BOUGH_OK is that of the last call that failed. */
 void task_end(struct task *task, bough_status status);

@@ -83,7 +83,7 @@ enum scheduler_answer try_submit(struct client *client);
 struct client *submit(struct client *client);
 
 /* All of them arrive between the same two passes. */
-void submit_together(struct client **clients, size_t n);
+void submit_together(struct client **group, size_t n);
 
 /* Takes up to `most` events that are there now; and all of them, to the end. */
 void read_some(struct client *client, size_t most);

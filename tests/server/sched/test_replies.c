@@ -85,14 +85,15 @@ TEST(a_grammar_ends_a_choice_with_or_without_the_end_token)
     rig_open(TINY_PLAIN, sized(256, 4));
     const struct {
         bool ignore_end;
-        size_t max_tokens;
+        int max_tokens;
         bough_finish finish;
     } cases[] = {{false, 9, BOUGH_FINISH_STOP},
                  {true, 9, BOUGH_FINISH_STOP},
                  {false, 3, BOUGH_FINISH_STOP},
                  {false, 2, BOUGH_FINISH_LENGTH}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct client *client = with_gbnf(asking(cases[i].max_tokens, 1), "root ::= \"1;7\"");
+        struct client *client =
+            with_gbnf(asking((size_t)cases[i].max_tokens, 1), "root ::= \"1;7\"");
         client->request.sampling.ignore_end = cases[i].ignore_end;
         client->request.spell_control = true;
         const struct seen *seen = serve(client)->choices;
@@ -192,7 +193,7 @@ TEST(b09_a_task_that_fails_harms_no_other)
     spy.poison = all[2]->prompt[0];
     all[3]->rows[1][0] = NAN;
 
-    submit_together(all, COUNT_OF(all));
+    submit_together(all, 5);
     expect_unshared_result(read_all(all[0]));
     expect_error(read_all(all[1]), BOUGH_ENOTOKEN, "is banned");
     expect_error(read_all(all[2]), BOUGH_EINVAL, "128");
