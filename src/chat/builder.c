@@ -27,6 +27,17 @@ void build_number(struct builder *builder, size_t number)
     build_text(builder, digits);
 }
 
+void build_string(struct builder *builder, const json_t *string)
+{
+    build_bytes(builder, json_string_value(string), json_string_length(string));
+}
+
+json_t *built_string(const struct builder *builder)
+{
+    if (builder->status != BOUGH_OK) return NULL;
+    return json_stringn_nocheck(built_text(builder), builder->n_bytes);
+}
+
 static int add_dumped(const char *bytes, size_t n_bytes, void *builder)
 {
     build_bytes(builder, bytes, n_bytes);

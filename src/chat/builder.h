@@ -17,6 +17,9 @@ void build_bytes(struct builder *builder, const char *bytes, size_t n_bytes);
 void build_text(struct builder *builder, const char *text);
 void build_number(struct builder *builder, size_t number);
 
+/* The text of a JSON string; nothing for any other value. */
+void build_string(struct builder *builder, const json_t *string);
+
 /* `flags` are Jansson's. */
 void build_json(struct builder *builder, const json_t *value, size_t flags);
 
@@ -24,5 +27,8 @@ static inline const char *built_text(const struct builder *builder)
 {
     return builder->bytes ? builder->bytes : "";
 }
+
+/* A new JSON string of the text, which need not be UTF-8. NULL after a failure. */
+json_t *built_string(const struct builder *builder);
 
 #endif

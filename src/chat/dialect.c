@@ -225,6 +225,8 @@ static bool read_calls(const char *text, const char *answered, size_t n_calls,
     text = strstr(text, QUESTION);
     struct call_place first, last;
     if (!text || !find_call(text, 0, &first)) return false;
+    /* Gemma 4's pastes a string between the braces of a notation of its own. */
+    if (first.arguments[-1] == '{') return false;
     last = first;
     dialect->between[0] = '\0';
     if (n_calls > 1 &&
@@ -304,12 +306,15 @@ bough_status dialect_learn(probe_fn probe, void *user, const char *source, struc
     char *prompt = render(&prober, json_pack("[o]", said("user", QUESTION)), true);
     bool lists_tools = prompt && strstr(prompt, NAMES[1]);
     if (prompt && learn_calls(&prober, dialect)) {
-        dialect->shows_calls = true;
+        dialect->shows_calls = dialect->shows_results = true;
         dialect->lists_tools = lists_tools;
     } else {
         *dialect = GENERIC;
-        for (size_t i = 0; i < COUNT_OF(UNWRITTEN); i++)
-            if (strstr(source, UNWRITTEN[i].sign)) *dialect = UNWRITTEN[i].dialect;
+        for (size_t i = 0; i < COUNT_OF(UNWRITTEN); i++) {
+            if (!strstr(source, UNWRITTEN[i].sign)) continue;
+            *dialect = UNWRITTEN[i].dialect;
+            dialect->shows_results = shows(&prober, exchange(dialect, 1, true), RESULT);
+        }
         dialect->lists_tools &= lists_tools;
         learn_reasoning(source, dialect);
     }

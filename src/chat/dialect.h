@@ -18,7 +18,8 @@ struct dialect {
     const char *think_open, *think_close; /* static; NULL if it does not reason */
 
     bool lists_tools;           /* the template tells the model of the tools */
-    bool shows_calls;           /* it writes past calls in the above form, and their results */
+    bool shows_calls;           /* it writes past calls in the above form, */
+    bool shows_results;         /* and their results */
     bool needs_tools_in_system; /* as JSON text, in that message's field "tools" */
     bool needs_short_ids;
     bool needs_null_content; /* beside calls, or it leaves them out */

@@ -90,6 +90,8 @@ static void put_markup(struct writer *writer, const char *pattern, size_t n_spel
             at += strspn(at, BLANKS);
             if (!*at) break;
         }
+        /* Any end token will do for one that the template has here. */
+        if (bough_token_is_end(writer->model, marker_token(writer->model, at, &(size_t){0}))) break;
         const char *rule = *at == *MARKUP_ID       ? " [a-zA-Z0-9]{9}"
                            : *at == *MARKUP_NUMBER ? " [0-9]{1,3}"
                            : *at == *MARKUP_MAYBE  ? " ("
@@ -148,6 +150,8 @@ static void put_free_text(struct writer *writer)
         build_literal(&regex, form->dialect.think_open, strlen(form->dialect.think_open));
         build_text(&regex, ")");
     }
+    /* A small model that spells a marker out is past saving when its last byte is refused. */
+    if (!form->may_call && !form->dialect.shows_calls) build_text(&regex, "(?!" ANY_BLANKS "<)");
     build_text(&regex, "(?!" ANYTHING);
     build_commitment(&regex, form);
     build_text(&regex, ")" ANYTHING);

@@ -7,16 +7,10 @@
 
 #include <string.h>
 
-static void build_string(struct builder *text, const json_t *string)
-{
-    build_bytes(text, json_string_value(string), json_string_length(string));
-}
-
 /* Frees the text. NULL after a failure. */
 static json_t *finish_string(struct builder *text)
 {
-    json_t *string =
-        text->status == BOUGH_OK ? json_stringn_nocheck(built_text(text), text->n_bytes) : NULL;
+    json_t *string = built_string(text);
     bough_free(text->bytes);
     return string;
 }

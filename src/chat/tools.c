@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "chat/builder.h"
 #include "chat/markup.h"
+#include "chat/messages.h"
+#include "jinja/jinja.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -26,12 +28,6 @@ json_t *tool_parameters(const json_t *tool)
     return json_is_null(parameters) ? NULL : parameters;
 }
 
-static bool has_text(const json_t *object, const char *key, const char *text)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-    return value && strcmp(value, text) == 0;
-}
-
 /* ---- Checks ------------------------------------------------------------------------------ */
 
 /* A name goes into markup and into JSON strings as it is. */
@@ -47,7 +43,7 @@ static bool is_name(const char *name, size_t n_bytes)
 static bough_status check_tool(const json_t *tools, size_t i)
 {
     const json_t *tool = json_array_get(tools, i);
-    if (!has_text(tool, "type", "function") || !json_is_object(function_of(tool)))
+    if (!field_equals(tool, "type", "function") || !json_is_object(function_of(tool)))
         return FAIL(BOUGH_EINVAL,
                     "tools: tool %zu is not {\"type\": \"function\", \"function\": {...}}", i);
     const char *name = tool_name(tool);
@@ -86,29 +82,24 @@ static void note(struct content *content, int jansson_result)
     if (jansson_result != 0) content->text.status = FAIL_NO_MEMORY();
 }
 
-static void add_string(struct builder *text, const json_t *string)
-{
-    build_bytes(text, json_string_value(string), json_string_length(string));
-}
-
 static void end_text_part(struct content *content)
 {
     struct builder *text = &content->text;
-    if (text->n_bytes > 0)
-        note(content,
-             json_array_append_new(content->parts, json_pack("{ss ss%}", "type", "text", "text",
-                                                             text->bytes, text->n_bytes)));
+    if (text->n_bytes == 0) return;
+    json_t *part = json_pack("{ss so}", "type", "text", "text", built_string(text));
+    note(content, json_array_append_new(content->parts, part));
     text->n_bytes = 0;
 }
 
 static void add_content(struct content *content, const json_t *message)
 {
     const json_t *theirs = json_object_get(message, "content");
-    add_string(&content->text, theirs);
+    build_string(&content->text, theirs);
     for (size_t i = 0; i < json_array_size(theirs); i++) {
         json_t *part = json_array_get(theirs, i);
-        if (has_text(part, "type", "text")) {
-            add_string(&content->text, json_object_get(part, "text"));
+        if (field_equals(part, "type", "text")) {
+            if (i > 0 && content->text.n_bytes > 0) build_text(&content->text, "\n");
+            build_string(&content->text, json_object_get(part, "text"));
             continue;
         }
         if (!content->parts) content->parts = json_array();
@@ -125,8 +116,7 @@ static void add_break(struct content *content, const char *line_breaks)
 /* Takes the text. */
 static bough_status set_built(json_t *object, const char *key, struct builder text)
 {
-    if (json_object_set_new(object, key, json_stringn(built_text(&text), text.n_bytes)) != 0)
-        text.status = FAIL_NO_MEMORY();
+    if (json_object_set_new(object, key, built_string(&text)) != 0) text.status = FAIL_NO_MEMORY();
     bough_free(text.bytes);
     return text.status;
 }
@@ -148,9 +138,10 @@ static json_t *new_message(const char *role)
 
 /* ---- Telling the model of the tools ------------------------------------------------------ */
 
-/* Leaves out what may be left out. */
+/* Markup is ours, and so may become the model's tokens. What may be left out is. */
 static void add_markup(struct builder *text, const char *pattern)
 {
+    build_text(text, JINJA_TRUSTED);
     for (const char *at = pattern; *at; at++) {
         if (*at == *MARKUP_MAYBE)
             at = strchr(at, *MARKUP_SURELY);
@@ -159,6 +150,7 @@ static void add_markup(struct builder *text, const char *pattern)
         else
             build_bytes(text, *at == *MARKUP_NUMBER ? "0" : at, 1);
     }
+    build_text(text, JINJA_TRUSTED);
 }
 
 static void add_instruction(struct builder *text, const struct dialect *dialect,
@@ -183,7 +175,7 @@ static void add_instruction(struct builder *text, const struct dialect *dialect,
 static bough_status list_tools(const struct dialect *dialect, json_t *messages, const json_t *tools)
 {
     const json_t *first = json_array_get(messages, 0);
-    if (!has_text(first, "role", "system") && !has_text(first, "role", "developer") &&
+    if (!field_equals(first, "role", "system") && !field_equals(first, "role", "developer") &&
         json_array_insert_new(messages, 0, new_message("system")) != 0)
         return FAIL_NO_MEMORY();
     json_t *system = json_array_get(messages, 0);
@@ -213,7 +205,7 @@ static void add_arguments(struct builder *text, const json_t *call)
     if (json_is_object(arguments))
         build_json(text, arguments, FOR_PROMPT);
     else if (json_string_length(arguments) > 0)
-        add_string(text, arguments);
+        build_string(text, arguments);
     else
         build_text(text, "{}");
 }
@@ -227,7 +219,7 @@ static bough_status write_calls(const struct dialect *dialect, json_t *message)
     for (size_t i = 0; i < json_array_size(calls); i++) {
         const json_t *call = json_array_get(calls, i);
         add_markup(&content.text, i == 0 ? dialect->before : dialect->between);
-        add_string(&content.text, json_object_get(function_of(call), "name"));
+        build_string(&content.text, json_object_get(function_of(call), "name"));
         add_markup(&content.text, dialect->middle);
         add_arguments(&content.text, call);
     }
@@ -237,20 +229,20 @@ static bough_status write_calls(const struct dialect *dialect, json_t *message)
 }
 
 /* The results from `*at` on become one message of the user's, together with one that follows them:
- * many templates insist that the two sides take turns. */
+ * many templates insist that the two sides take turns. A small model would echo tags around a
+ * result, and if it is asked nothing, it repeats its call. */
 static bough_status write_results(const json_t *messages, size_t *at, json_t *adapted)
 {
     struct content content = {0};
-    for (; has_text(json_array_get(messages, *at), "role", "tool"); ++*at) {
-        add_break(&content, "\n");
-        build_text(&content.text, "<tool_response>\n");
+    for (; field_equals(json_array_get(messages, *at), "role", "tool"); ++*at) {
+        build_text(&content.text, "The tool returned:\n");
         add_content(&content, json_array_get(messages, *at));
-        build_text(&content.text, "\n</tool_response>");
+        build_text(&content.text, "\n\n");
     }
-    if (has_text(json_array_get(messages, *at), "role", "user")) {
-        add_break(&content, "\n\n");
+    if (field_equals(json_array_get(messages, *at), "role", "user"))
         add_content(&content, json_array_get(messages, (*at)++));
-    }
+    else
+        build_text(&content.text, "Explain briefly what this means, unless there is more to do.");
     json_t *message = new_message("user");
     bough_status status = set_content(message, &content);
     return json_array_append_new(adapted, message) == 0 ? status : FAIL_NO_MEMORY();
@@ -315,7 +307,7 @@ static bough_status adapt_next(const struct dialect *dialect, const json_t *mess
                                json_t *adapted)
 {
     json_t *message = json_array_get(messages, *at);
-    if (!dialect->shows_calls && has_text(message, "role", "tool"))
+    if (!dialect->shows_results && field_equals(message, "role", "tool"))
         return write_results(messages, at, adapted);
     ++*at;
     if (dialect->needs_short_ids) TRY(shorten_id(message, "tool_call_id"));
