@@ -1767,7 +1767,7 @@ typedef struct bough_search_options {
 
     /* They are checked between steps. Tokens count when the model computes what follows them. The
      * default, 0, is max_tokens for each reply that can grow at a time, and twice that where beam
-     * search or SMC goes by units. */
+     * search or SMC goes by units. For MCTS it is at least 1,024. */
     size_t budget_tokens;
     double budget_seconds; /* 600; INFINITY is none */
 

@@ -5,6 +5,9 @@
 
 #include <math.h>
 
+/* The other methods end by themselves, but for MCTS the budget is the effort. */
+enum { LEAST_MCTS_TOKENS = 1024 };
+
 static const bough_search_options defaults = {
     .method = BOUGH_SEARCH_BEST,
     .width = 8,
@@ -126,6 +129,7 @@ static bough_status choose_method(bough_search *search)
     int64_t n_replies = is_beam && search->by_units ? n_children : options->width;
     if (search->by_units && (is_beam || options->method == BOUGH_SEARCH_SMC)) n_replies *= 2;
     size_t enough = (size_t)MIN(n_replies * options->max_tokens, BOUGH_MAX_SEARCH_TOKENS);
+    if (options->method == BOUGH_SEARCH_MCTS) enough = MAX(enough, LEAST_MCTS_TOKENS);
     search->info.budget_tokens = options->budget_tokens ? options->budget_tokens : enough;
     return BOUGH_OK;
 }

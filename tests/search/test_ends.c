@@ -263,6 +263,7 @@ TEST(replies_that_do_not_fit_the_cache_together_take_turns)
     for (bough_search_method method = 0; method <= BOUGH_SEARCH_SMC; method++) {
         bough_search_options options = toy_options(method, 3);
         options.max_tokens = 1000;
+        options.budget_tokens = 3 * (size_t)37;
         assert_ok(search_from(root, &options));
         assert_int_equal(found.candidates[0]->finish, BOUGH_FINISH_LENGTH);
         assert_int_equal(found.candidates[0]->n_tokens, 256 - 220 + 1);

@@ -205,7 +205,7 @@ TEST(mcts_finds_a_planted_reward_and_makes_no_reply_twice)
         bough_search_options options = toy_options(BOUGH_SEARCH_MCTS, 4);
         options.scorer = pass_only;
         options.scorer_user = least_likely();
-        options.budget_tokens = 1000;
+        options.budget_tokens = 0;
         spy.most_tokens = 0;
         assert_ok(search_from(root, &options));
         assert_int_equal(found.info.end, BOUGH_SEARCH_FINISHED);

@@ -84,6 +84,7 @@ bough_search_options toy_options(bough_search_method method, int32_t width)
     options.method = method;
     options.width = width;
     options.max_tokens = TOY_LENGTH;
+    if (method == BOUGH_SEARCH_MCTS) options.budget_tokens = 10 * (size_t)width;
     return options;
 }
 
