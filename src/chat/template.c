@@ -48,7 +48,7 @@ static bough_status set_variables(json_t *variables, const bough_template *chat_
                                          exchange->end == BOUGH_CHAT_OPEN, &messages);
     int failed = json_object_set_new(variables, "messages", messages);
     TRY(status);
-    json_t *no_tools = variant == &chat_template->tool_use ? json_array() : json_null();
+    json_t *no_tools = variant->needs_tools ? json_array() : json_null();
     failed |= json_object_set(variables, "tools", exchange->tools ? exchange->tools : no_tools);
     json_decref(no_tools);
     failed |= json_object_set_new(variables, "documents", json_null());
@@ -111,6 +111,20 @@ static void note_placeholder(struct shape *shape, const char *with_image, const 
     shape->placeholder[n_bytes] = '\0';
 }
 
+static bough_status probe_no_tools(const bough_template *chat_template, struct variant *variant)
+{
+    for (int needs_tools = 0; needs_tools < 2; needs_tools++) {
+        char *text = NULL;
+        variant->needs_tools = needs_tools;
+        TRY(try_messages(chat_template, variant, "[" USER("\"" FIRST "\"") "]", &text));
+        bool works = text != NULL;
+        bough_free(text);
+        if (works) return BOUGH_OK;
+    }
+    variant->needs_tools = false;
+    return BOUGH_OK;
+}
+
 enum { AS_STRING, AS_PARTS, WITH_IMAGE, WITH_SYSTEM, N_PROBES };
 
 static bough_status run_probes(const bough_template *chat_template, struct variant *variant,
@@ -161,6 +175,7 @@ static bough_status make_variant(const bough_template *chat_template, const char
 {
     skip_byte_order_mark(&text, &n_bytes);
     TRY(jinja_compile(text, n_bytes, &variant->jinja));
+    TRY(probe_no_tools(chat_template, variant));
     char *texts[N_PROBES] = {0};
     bough_status status = run_probes(chat_template, variant, texts);
     for (size_t i = 0; i < N_PROBES; i++) bough_free(texts[i]);

@@ -9,6 +9,7 @@
 struct variant {
     struct jinja *jinja; /* NULL if the model has no such variant */
     struct shape shape;
+    bool needs_tools; /* it fails if `tools` is none, so without any it gets an empty list */
 };
 
 struct bough_template {

@@ -3,6 +3,8 @@
 
 #include "jinja/print.h"
 
+enum { STEPS_PER_TURN = 6 }; /* what a loop's scope and variables cost */
+
 enum flow { FLOW_NEXT, FLOW_BREAK, FLOW_CONTINUE };
 
 static enum flow execute(struct machine *m, const struct node *statements);
@@ -172,6 +174,7 @@ static enum flow run_loop(struct machine *m, struct loop start, struct value sub
     for (size_t i = 0; i < loop->items.n && flow != FLOW_BREAK; i++) {
         loop->index = i;
         m->run->line = node->line;
+        spend(m->run, STEPS_PER_TURN);
         enter(m, loop->scope);
         define(m, py_text("loop"), (struct value){.kind = PY_LOOP, .loop = loop});
         assign(m, node->left, py_at(loop->items, i));

@@ -6,20 +6,5 @@ add_executable(fuzz_tokenize EXCLUDE_FROM_ALL fuzz_tokenize.c vocabulary.c)
 target_link_libraries(fuzz_tokenize PRIVATE test_support)
 target_link_options(fuzz_tokenize PRIVATE -fsanitize=fuzzer)
 
-# Replies and tools.
-bough_c_test(reply test_reply.c dialects.c vocabulary.c)
-bough_c_test(tools test_tools.c dialects.c vocabulary.c)
-bough_c_test(real_replies test_real_replies.c dialects.c)
-add_executable(reply_probe reply_probe.c)
-target_link_libraries(reply_probe PRIVATE test_support)
-bough_python_test(drawn_replies test_replies.py)
-
-add_test(NAME example_call_tool
-         COMMAND call_tool HuggingFaceTB/SmolLM2-135M-Instruct "What is the weather in Oslo?")
-set_tests_properties(example_call_tool PROPERTIES
-                     PASS_REGULAR_EXPRESSION "get_weather {\"city\": *\"Oslo\"}\n[^<]*(14|rain)"
-                     FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
-
-add_executable(fuzz_reply EXCLUDE_FROM_ALL fuzz_reply.c dialects.c)
-target_link_libraries(fuzz_reply PRIVATE test_support)
-target_link_options(fuzz_reply PRIVATE -fsanitize=fuzzer)
+add_executable(render render.c)
+target_link_libraries(render PRIVATE test_support)

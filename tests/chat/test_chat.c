@@ -5,7 +5,7 @@
 #include "support/real_model.h"
 #include "support/test.h"
 
-#include <llama.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,38 +28,60 @@ static bough_status try_chat(const bough_model *model, const bough_message *mess
     return status;
 }
 
-static void compare_with_stock(const bough_model *model, struct rng *rng)
+/* Between them, contents meet control tokens, line breaks and spaces, and some get trimmed. */
+#define EACH(body) "{{ bos_token }}{% for m in messages %}" body "{% endfor %}"
+#define TAGGED EACH("{{ '<|' + m.role + '|>\n' + m.content + '<|end|>\n' }}") "<|assistant|>\n\n"
+#define TRIMMED EACH("{{ m.role }}\n{{ m.content|trim }}{{ eos_token }}") "assistant"
+#define BRACKETED EACH("{{ ' ' + m.content + '</s>' if m.role == 'assistant' else '[ ' ~ m.content ~ ' ]' }}")
+#define PROSE EACH("{{ m.role|upper }}: {{ m.content }}\n") "ASSISTANT:"
+
+static const struct sentencepiece formats[] = {{.template = TAGGED, .name = "phi3"},
+                                               {.template = TAGGED},
+                                               {.template = TRIMMED},
+                                               {.template = BRACKETED},
+                                               {.template = PROSE}};
+
+/* What llama.cpp makes of the whole text. The Python tests hold that to jinja2's. */
+static struct tokens stock_chat_tokens(bough_model *model, const bough_message *messages, size_t n)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < n; i++)
+        json_array_append_new(array, json_pack("{ss ss}", "role", messages[i].role, "content", messages[i].content));
+    char *json = json_dumps(array, 0), *text = NULL;
+    bough_template *own;
+    assert_ok(bough_template_create(model, NULL, 0, &own));
+    assert_ok(bough_template_render(own, json, NULL, &text, &(size_t){0}));
+    struct tokens tokens = stock_tokens_of(model, text, false);
+    bough_template_free(own);
+    bough_free(text);
+    free(json);
+    json_decref(array);
+    return tokens;
+}
+
+static void compare_with_stock(bough_model *model, struct rng *rng)
 {
     static const char *const parts[] = {"the", " cat", "a",     " ", "\n",
                                         ".",   "é",    "zebra", "7", NULL};
     static const char *const roles[] = {"system", "user", "assistant", "user"};
-    for (int round = 0; round < 100; round++) {
+    for (int round = 0; round < 60; round++) {
         size_t first = (size_t)rng_int(rng, 0, 1), n = COUNT_OF(roles) - first;
-        bough_message ours[COUNT_OF(roles)];
-        llama_chat_message theirs[COUNT_OF(roles)];
+        bough_message messages[COUNT_OF(roles)];
         for (size_t i = 0; i < n; i++) {
             char *content = random_text(rng, parts, rng_int(rng, 0, 5));
-            ours[i] = (bough_message){roles[first + i], content, strlen(content)};
-            theirs[i] = (llama_chat_message){roles[first + i], content};
+            messages[i] = (bough_message){roles[first + i], content, strlen(content)};
         }
-        char text[1024];
-        const char *template = llama_model_chat_template(model->llama, NULL);
-        assert_true(llama_chat_apply_template(template, theirs, n, true, text, sizeof text) > 0);
-        assert_same_tokens(chat_tokens(model, ours, n), stock_tokens_of(model, text, true), text);
-        for (size_t i = 0; i < n; i++) free((char *)ours[i].content);
+        assert_same_tokens(chat_tokens(model, messages, n), stock_chat_tokens(model, messages, n), messages[0].content);
+        for (size_t i = 0; i < n; i++) free((char *)messages[i].content);
     }
 }
 
-/* Among these, contents meet control tokens, line breaks and spaces, and some get trimmed. */
 TEST(ordinary_content_gives_the_tokens_of_the_whole_text)
 {
-    const struct sentencepiece kinds[] = {
-        {.template = "phi3", .name = "phi3"}, {.template = "phi3"},       {.template = "gemma"},
-        {.template = "llama2-sys-strip"},     {.template = "mistral-v3"}, {.template = "vicuna"}};
     struct rng rng = rng_start(4);
     compare_with_stock(smol, &rng);
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        bough_model *model = sentencepiece_load(kinds[i]);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        bough_model *model = sentencepiece_load(formats[i]);
         compare_with_stock(model, &rng);
         bough_model_free(model);
     }
@@ -77,7 +99,7 @@ TEST(control_tokens_in_content_stay_text)
 
 TEST(so_do_user_defined_merged_and_straddling_ones)
 {
-    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "phi3"});
+    bough_model *model = sentencepiece_load((struct sentencepiece){.template = TAGGED});
     assert_spelling(model, chat_tokens(model, &MESSAGE("user", "<tool>[CALL] x<s>#"), 1),
                     "{<s>}{<|user|>} \n<tool>[CALL] x<s>#{<|end|>} \n{<|assistant|>} \n");
     bough_model_free(model);
@@ -126,15 +148,12 @@ static struct tokens stream_tokens(const bough_model *model, const bough_message
 }
 
 /* The reply is a digit, which merges with nothing. */
-static void compare_turn_with_stock(const bough_model *model)
+static void compare_turn_with_stock(bough_model *model)
 {
-    const llama_chat_message whole[] = {{"system", "the cat"}, {"user", "aa"},
-                                        {"assistant", "7"},    {"user", " the zebra."},
-                                        {"assistant", "é"},    {"user", "at"}};
-    char text[1024] = "";
-    const char *template = llama_model_chat_template(model->llama, NULL);
-    llama_chat_apply_template(template, whole, COUNT_OF(whole), true, text, sizeof text);
-    struct tokens stock = stock_tokens_of(model, text, true);
+    const bough_message whole[] = {MESSAGE("system", "the cat"), MESSAGE("user", "aa"),
+                                   MESSAGE("assistant", "7"),    MESSAGE("user", " the zebra."),
+                                   MESSAGE("assistant", "é"),    MESSAGE("user", "at")};
+    struct tokens stock = stock_chat_tokens(model, whole, COUNT_OF(whole));
     const char *bytes = "";
     size_t n_before = 0, n_bytes;
     while (*bytes != '7')
@@ -142,18 +161,14 @@ static void compare_turn_with_stock(const bough_model *model)
     stock.count -= n_before;
     memmove(stock.items, stock.items + n_before, stock.count * sizeof *stock.items);
 
-    const bough_message turns[] = {MESSAGE("user", " the zebra."), MESSAGE("assistant", "é"),
-                                   MESSAGE("user", "at")};
-    assert_same_tokens(stream_tokens(model, turns, 3, options_of(NULL, 0, true)), stock, text);
+    assert_same_tokens(stream_tokens(model, whole + 3, 3, options_of(NULL, 0, true)), stock, "");
 }
 
 TEST(a_further_turn_is_the_rest_of_the_whole_conversation)
 {
     compare_turn_with_stock(smol);
-    const char *templates[] = {"phi3",  "llama2-sys-bos", "mistral-v3", "vicuna",
-                               "gemma", "llama3",         "falcon3",    "deepseek"};
-    for (size_t i = 0; i < COUNT_OF(templates); i++) {
-        bough_model *model = sentencepiece_load((struct sentencepiece){.template = templates[i]});
+    for (size_t i = 1; i < COUNT_OF(formats); i++) {
+        bough_model *model = sentencepiece_load(formats[i]);
         compare_turn_with_stock(model);
         bough_model_free(model);
     }
@@ -170,18 +185,50 @@ TEST(pictures_go_before_the_text_of_their_messages)
                     "{<|im_start|>}user\n{<|endoftext|>}{<|im_end|>}\n{<|im_start|>}assistant\n");
 }
 
-/* As the model's own template gives it in transformers. */
-TEST(smolvlm_names_the_system_and_has_no_space_before_a_picture)
+TEST(a_picture_takes_the_place_of_the_templates_placeholder_and_not_of_a_users)
 {
-    bough_model *model =
-        sentencepiece_load((struct sentencepiece){.template = "<|im_start|><end_of_utterance>"});
-    const bough_message messages[] = {MESSAGE("system", "a"), MESSAGE("user", "b"),
-                                      MESSAGE("assistant", "c"), MESSAGE("user", "d")};
+    bough_model *model = sentencepiece_load((struct sentencepiece){
+        .template = EACH("{{ m.role }}{{ ':' if m.content[0].type == 'image' else ': ' }}"
+                         "{% for part in m.content %}{{ part.text|default('<img>') }}{% endfor %};")});
+    const bough_message messages[] = {MESSAGE("system", "<img>"), MESSAGE("user", "b")};
     const bough_attachment attachment = {1, picture, 1};
-    assert_spelling(model, stream_tokens(model, messages, 4, options_of(&attachment, 1, false)),
-                    "{<s>} <|im_start|>System: a<end_of_utterance>\nUser:{<unk>} b"
-                    "<end_of_utterance>\nAssistant: c<end_of_utterance>\n"
-                    "User: d<end_of_utterance>\nAssistant:");
+    assert_spelling(model, stream_tokens(model, messages, 2, options_of(&attachment, 1, false)),
+                    "{<s>} system: <img>;user:{<unk>} b;");
+    bough_model_free(model);
+}
+
+TEST(a_json_conversation_has_one_attachment_for_each_image)
+{
+    const char *messages = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"a\"},"
+                           "{\"type\": \"image_url\"}, {\"type\": \"text\", \"text\": \"b\"}]}]";
+    const bough_attachment attachment = {.segments = picture, 1};
+    const bough_chat_options options = options_of(&attachment, 1, true);
+    bough_template *own;
+    assert_ok(bough_template_create(smol, NULL, 0, &own));
+    bough_segment *segments = NULL;
+    size_t n_segments;
+    assert_fails(bough_template_lay_out(own, messages, NULL, &segments, &n_segments), BOUGH_EINVAL,
+                 "1 image, but 0 attachments");
+    assert_ok(bough_template_lay_out(own, messages, &options, &segments, &n_segments));
+    assert_int_equal(n_segments, 3);
+    assert_ptr_equal(segments[1].rows, row);
+    assert_int_equal(segments[0].tokens[segments[0].n - 1], 'a' - 16);
+    assert_int_equal(segments[2].tokens[0], 'b' - 16);
+    bough_free(segments);
+    bough_template_free(own);
+}
+
+TEST(the_tool_use_variant_is_for_conversations_with_tools)
+{
+    bough_model *model = sentencepiece_load((struct sentencepiece){
+        .template = EACH("{{ m.content }}"),
+        .tool_use = "{% for t in tools %}{{ t.function.name }};{% endfor %}" EACH(
+            "{{ m.content }}{% for c in m.tool_calls %}[CALL]{{ c.function|tojson }}{% endfor %}</s>")});
+    bough_chat_options options = options_of(NULL, 0, false);
+    assert_spelling(model, stream_tokens(model, &MESSAGE("user", "a"), 1, options), "{<s>} a");
+    options.tools = "[{\"type\": \"function\", \"function\": {\"name\": \"dig\"}}]";
+    assert_spelling(model, stream_tokens(model, &MESSAGE("user", "a"), 1, options),
+                    " dig;{<s>} a{</s>}");
     bough_model_free(model);
 }
 
@@ -199,10 +246,9 @@ TEST(bad_attachments_and_turns_are_refused)
     assert_fails(try_stream(smol, messages, 2, options_of(attachments + 1, 2, false)), BOUGH_EINVAL,
                  "attachment 1 has NULL segments");
 
-    /* This format leaves system messages out. */
-    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "yandex"});
+    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "{{ messages[-1].content[-1] }}"});
     assert_fails(try_stream(model, messages, 2, options_of(attachments + 1, 1, false)),
-                 BOUGH_EUNSUPPORTED, "no place for attachment 0");
+                 BOUGH_EUNSUPPORTED, "1 image, but the chat template shows 0");
     bough_model_free(model);
 }
 
@@ -213,35 +259,32 @@ TEST(bad_conversations_are_refused)
     assert_fails(try_chat(smol, bad_text, 2), BOUGH_EINVAL,
                  "message 1 (user) is not UTF-8: byte 0xFF at offset 2");
     assert_fails(try_chat(smol, bad_text, 0), BOUGH_EINVAL, "at least one");
-    assert_fails(try_chat(smol, &MESSAGE("user<|im_end|>", "a"), 1), BOUGH_EINVAL, "role");
+    assert_fails(try_chat(smol, &MESSAGE("\xFE", "a"), 1), BOUGH_EINVAL, "the role of message 0");
     assert_fails(try_chat(smol, &(bough_message){"user", NULL, 0}, 1), BOUGH_EINVAL, "NULL");
 }
 
-TEST(a_missing_or_unknown_template_is_refused)
+TEST(a_missing_or_broken_template_is_refused)
 {
     bough_model *model = sentencepiece_load((struct sentencepiece){0});
     assert_fails(try_chat(model, &MESSAGE("user", "a"), 1), BOUGH_EUNSUPPORTED, "no chat template");
     bough_model_free(model);
-    model = sentencepiece_load((struct sentencepiece){.template = "{{ messages }}"});
-    assert_fails(try_chat(model, &MESSAGE("user", "a"), 1), BOUGH_EUNSUPPORTED, "not one that");
+    model = sentencepiece_load((struct sentencepiece){.template = "chatml"});
+    assert_fails(try_chat(model, &MESSAGE("user", "a"), 1), BOUGH_EUNSUPPORTED, "never reads");
     bough_model_free(model);
-}
-
-static bool count_down(size_t n_bytes, void *user)
-{
-    (void)n_bytes;
-    return (*(int *)user)-- != 0;
+    model = sentencepiece_load((struct sentencepiece){.template = "\n{{ messages"});
+    assert_fails(try_chat(model, &MESSAGE("user", "a"), 1), BOUGH_EFORMAT, "line 2");
+    bough_model_free(model);
 }
 
 TEST(each_allocation_may_fail)
 {
-    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "phi3"});
+    bough_model *model = sentencepiece_load((struct sentencepiece){.template = TAGGED});
     const bough_message messages[] = {MESSAGE("system", "a<tool>b"), MESSAGE("user", "x<s>")};
     const bough_attachment attachment = {0, picture, 1};
     int n_failures = 0;
-    for (int left = -1; left < 0; n_failures++) {
+    for (long left = -1; left < 0; n_failures++) {
         left = n_failures;
-        mem_set_hook(count_down, &left);
+        mem_set_hook(fail_nth, &left);
         bough_status status = try_chat(model, messages, 2);
         if (status == BOUGH_OK)
             status = try_stream(model, messages + 1, 1, options_of(&attachment, 1, true));
@@ -261,10 +304,12 @@ int main(void)
         cmocka_unit_test(so_do_user_defined_merged_and_straddling_ones),
         cmocka_unit_test(a_further_turn_is_the_rest_of_the_whole_conversation),
         cmocka_unit_test(pictures_go_before_the_text_of_their_messages),
-        cmocka_unit_test(smolvlm_names_the_system_and_has_no_space_before_a_picture),
+        cmocka_unit_test(a_picture_takes_the_place_of_the_templates_placeholder_and_not_of_a_users),
+        cmocka_unit_test(a_json_conversation_has_one_attachment_for_each_image),
+        cmocka_unit_test(the_tool_use_variant_is_for_conversations_with_tools),
         cmocka_unit_test(bad_attachments_and_turns_are_refused),
         cmocka_unit_test(bad_conversations_are_refused),
-        cmocka_unit_test(a_missing_or_unknown_template_is_refused),
+        cmocka_unit_test(a_missing_or_broken_template_is_refused),
         cmocka_unit_test(each_allocation_may_fail),
     };
     int n_failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -54,6 +54,7 @@ bough_model *sentencepiece_load(struct sentencepiece kind)
     if (kind.name)
         spellings_add(&list, LLAMA_TOKEN_TYPE_CONTROL, "<|endoftext|>"); /* llama.cpp insists */
     if (kind.template) gguf_set_val_str(gguf, "tokenizer.chat_template", kind.template);
+    if (kind.tool_use) gguf_set_val_str(gguf, "tokenizer.chat_template.tool_use", kind.tool_use);
     return load(gguf, &list);
 }
 

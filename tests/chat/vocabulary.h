@@ -8,7 +8,8 @@
  * Control: <s>, </s>, <|system|>, <|user|>, <|assistant|>, <|end|> and "#<|end|>".
  * User-defined: <tool>, [CALL] and the word "zebra". Merging "<s" and ">" gives "<s>". */
 struct sentencepiece {
-    const char *template; /* a format's name in llama.cpp's list, or NULL for none */
+    const char *template; /* Jinja, or NULL for none */
+    const char *tool_use; /* likewise */
     const char *name;     /* "phi3" makes special tokens swallow the white space after them */
     bool lacks_bytes;     /* no byte tokens to fall back on */
 };

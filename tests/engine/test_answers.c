@@ -112,12 +112,9 @@ TEST(texts_and_chats_give_the_same_tokens)
         assert_ok(bough_tokenize(model, text, strlen(text), 0, &tokens, &n_tokens));
         assert_ids(tokens, n_tokens, ids_of(line, "tokens"));
     }
-    /* The model's own template supplies this message; llama.cpp's built-in one does not. */
-    const char *system = "You are a helpful AI assistant named SmolLM, trained by Hugging Face";
     for (size_t i = 0; i < N_CHATS; i++) {
-        const bough_message messages[] = {{"system", system, strlen(system)},
-                                          {"user", chats[i].user, strlen(chats[i].user)}};
-        assert_ok(bough_tokenize_chat(model, messages, 2, &tokens, &n_tokens));
+        const bough_message message = {"user", chats[i].user, strlen(chats[i].user)};
+        assert_ok(bough_tokenize_chat(model, &message, 1, &tokens, &n_tokens));
         assert_ids(tokens, n_tokens, chats[i].prompt);
     }
     bough_model_free(model);
