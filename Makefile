@@ -9,6 +9,7 @@ BOUGH_CASES ?= ../shared/cases
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEPS := scripts/with-deps
 SEEDED_TESTS := attention|matmul|rows|swap|sampler|masked|tree_random|tree_priors|tokenize|chat
+SEEDED_TESTS := $(SEEDED_TESTS)|jinja|templates
 SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_random|random_schemas
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies

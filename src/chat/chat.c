@@ -144,9 +144,8 @@ static bough_status cut_output(struct chat *chat)
     }
     size_t n_places = count_marks(chat, MARK_PICTURE);
     if (n_places == chat->n_images) return BOUGH_OK;
-    return FAIL(BOUGH_EUNSUPPORTED,
-                "messages: %zu image%s, but the chat template shows %zu", chat->n_images, plural(chat->n_images),
-                n_places);
+    return FAIL(BOUGH_EUNSUPPORTED, "messages: %zu image%s, but the chat template shows %zu",
+                chat->n_images, plural(chat->n_images), n_places);
 }
 
 /* With a model, it has to be able to spell the messages. */
@@ -235,7 +234,8 @@ static bough_status make_runs(struct chat *chat)
             return FAIL(BOUGH_EINVAL, "attachment %zu has NULL segments", i);
     TRY(render(chat, chat->chat_template->model));
     if (chat->n_images != options->n_attachments)
-        return FAIL(BOUGH_EINVAL, "messages: %zu image%s, but %zu attachment%s", chat->n_images, plural(chat->n_images), options->n_attachments, plural(options->n_attachments));
+        return FAIL(BOUGH_EINVAL, "messages: %zu image%s, but %zu attachment%s", chat->n_images,
+                    plural(chat->n_images), options->n_attachments, plural(options->n_attachments));
 
     chat->runs = mem_alloc(chat->n_images + 1, sizeof *chat->runs);
     if (!chat->runs) return FAIL_NO_MEMORY();

@@ -159,14 +159,14 @@ static bough_status set_special_tokens(const struct vocabulary *vocabulary)
     return BOUGH_OK;
 }
 
-/* The settings hold one template, or a list of named ones. */
-static const char *template_in_settings(const json_t *settings)
+/* The settings hold the default template, or a list of named ones. */
+static const char *template_in_settings(const json_t *settings, const char *name)
 {
     const json_t *value = field(settings, "chat_template");
     for (size_t i = 0; i < json_array_size(value); i++)
-        if (field_is(json_array_get(value, i), "name", "default"))
+        if (field_is(json_array_get(value, i), "name", name))
             return text_of(field(json_array_get(value, i), "template"));
-    return text_of(value);
+    return strcmp(name, "default") == 0 ? text_of(value) : "";
 }
 
 /* As Python reads a text file. */
@@ -178,22 +178,23 @@ static void drop_carriage_returns(char *text)
     *kept = '\0';
 }
 
-static bough_status set_chat_template(const struct vocabulary *vocabulary)
+static bough_status set_chat_template(const struct vocabulary *vocabulary, const char *name,
+                                      const char *file, const char *key)
 {
     const struct recipe *recipe = vocabulary->recipe;
     char *own_file;
-    TRY(file_read_text(recipe->folder, "chat_template.jinja", false, &own_file));
+    TRY(file_read_text(recipe->folder, file, false, &own_file));
     if (own_file) drop_carriage_returns(own_file);
     json_t *processor = NULL; /* where models that read images used to keep it */
     if (!own_file) TRY(file_read_json(recipe->folder, "chat_template.json", false, &processor));
-    const char *text = own_file ? own_file : template_in_settings(processor);
-    if (!own_file && !*text) text = template_in_settings(vocabulary->settings);
+    const char *text = own_file ? own_file : template_in_settings(processor, name);
+    if (!own_file && !*text) text = template_in_settings(vocabulary->settings, name);
     bool valid = utf8_valid_prefix(text, strlen(text)) == strlen(text);
-    if (*text) writer_set_string(recipe->writer, "tokenizer.chat_template", text);
+    if (*text) writer_set_string(recipe->writer, key, text);
     bough_free(own_file);
     json_decref(processor);
     if (valid) return BOUGH_OK;
-    return FAIL(BOUGH_EFORMAT, "%s/chat_template.jinja is not UTF-8 text", recipe->folder);
+    return FAIL(BOUGH_EFORMAT, "%s/%s is not UTF-8 text", recipe->folder, file);
 }
 
 static bough_status check_model(const json_t *model, const char *folder)
@@ -226,7 +227,9 @@ static bough_status import_into(struct vocabulary *vocabulary, struct merges *me
     TRY(read_merges(vocabulary, merges));
     TRY(set_tokens(vocabulary, merges, &splitter));
     TRY(set_special_tokens(vocabulary));
-    return set_chat_template(vocabulary);
+    TRY(set_chat_template(vocabulary, "default", "chat_template.jinja", "tokenizer.chat_template"));
+    return set_chat_template(vocabulary, "tool_use", "additional_chat_templates/tool_use.jinja",
+                             "tokenizer.chat_template.tool_use");
 }
 
 bough_status bpe_import(struct recipe *recipe, size_t n_vocab, const char *const *required)

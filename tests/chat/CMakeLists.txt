@@ -1,10 +1,33 @@
 bough_c_test(tokenize test_tokenize.c vocabulary.c)
 bough_c_test(chat test_chat.c vocabulary.c)
+bough_python_test(jinja test_jinja.py)
+bough_python_test(templates test_templates.py)
+
+add_executable(render render.c)
+target_link_libraries(render PRIVATE test_support)
 
 # Built and run by `make fuzz`.
 add_executable(fuzz_tokenize EXCLUDE_FROM_ALL fuzz_tokenize.c vocabulary.c)
 target_link_libraries(fuzz_tokenize PRIVATE test_support)
 target_link_options(fuzz_tokenize PRIVATE -fsanitize=fuzzer)
+add_executable(fuzz_jinja EXCLUDE_FROM_ALL fuzz_jinja.c)
+target_link_libraries(fuzz_jinja PRIVATE test_support)
+target_link_options(fuzz_jinja PRIVATE -fsanitize=fuzzer)
 
-add_executable(render render.c)
-target_link_libraries(render PRIVATE test_support)
+# Replies and tools.
+bough_c_test(reply test_reply.c dialects.c vocabulary.c)
+bough_c_test(tools test_tools.c dialects.c vocabulary.c)
+bough_c_test(real_replies test_real_replies.c dialects.c)
+add_executable(reply_probe reply_probe.c)
+target_link_libraries(reply_probe PRIVATE test_support)
+bough_python_test(drawn_replies test_replies.py)
+
+add_test(NAME example_call_tool
+         COMMAND call_tool HuggingFaceTB/SmolLM2-135M-Instruct "What is the weather in Oslo?")
+set_tests_properties(example_call_tool PROPERTIES
+                     PASS_REGULAR_EXPRESSION "get_weather {\"city\": *\"Oslo\"}\n[^<]*(14|rain)"
+                     FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+
+add_executable(fuzz_reply EXCLUDE_FROM_ALL fuzz_reply.c dialects.c)
+target_link_libraries(fuzz_reply PRIVATE test_support)
+target_link_options(fuzz_reply PRIVATE -fsanitize=fuzzer)

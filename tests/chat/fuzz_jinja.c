@@ -22,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct jinja *jinja = NULL;
     struct jinja_output out = {0};
     bough_status status = jinja_compile((const char *)data, size, &jinja);
-    if (status == BOUGH_OK) status = jinja_render(jinja, &(struct jinja_input){variables, true}, &out);
+    if (status == BOUGH_OK)
+        status = jinja_render(jinja, &(struct jinja_input){variables, true}, &out);
     jinja_free(jinja);
     if (status != BOUGH_OK) {
         if (!strstr(bough_last_error(), "the chat template")) abort();

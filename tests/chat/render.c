@@ -2,7 +2,8 @@
  *
  * `template` is compiled and holds for later lines too. With `variables` alone the interpreter runs
  * bare, and the answer has `text` and its `own` part. With `messages` it is the public call, and
- * with a model as the argument the answer also has `tokens`. A failure gives `status` and `error`. */
+ * with a model as the argument the answer also has `tokens`. A failure gives `status` and `error`.
+ */
 #include "base/error.h"
 #include "jinja/jinja.h"
 

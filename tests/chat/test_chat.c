@@ -32,7 +32,8 @@ static bough_status try_chat(const bough_model *model, const bough_message *mess
 #define EACH(body) "{{ bos_token }}{% for m in messages %}" body "{% endfor %}"
 #define TAGGED EACH("{{ '<|' + m.role + '|>\n' + m.content + '<|end|>\n' }}") "<|assistant|>\n\n"
 #define TRIMMED EACH("{{ m.role }}\n{{ m.content|trim }}{{ eos_token }}") "assistant"
-#define BRACKETED EACH("{{ ' ' + m.content + '</s>' if m.role == 'assistant' else '[ ' ~ m.content ~ ' ]' }}")
+#define BRACKETED                                                                                  \
+    EACH("{{ ' ' + m.content + '</s>' if m.role == 'assistant' else '[ ' ~ m.content ~ ' ]' }}")
 #define PROSE EACH("{{ m.role|upper }}: {{ m.content }}\n") "ASSISTANT:"
 
 static const struct sentencepiece formats[] = {{.template = TAGGED, .name = "phi3"},
@@ -46,7 +47,8 @@ static struct tokens stock_chat_tokens(bough_model *model, const bough_message *
 {
     json_t *array = json_array();
     for (size_t i = 0; i < n; i++)
-        json_array_append_new(array, json_pack("{ss ss}", "role", messages[i].role, "content", messages[i].content));
+        json_array_append_new(
+            array, json_pack("{ss ss}", "role", messages[i].role, "content", messages[i].content));
     char *json = json_dumps(array, 0), *text = NULL;
     bough_template *own;
     assert_ok(bough_template_create(model, NULL, 0, &own));
@@ -71,7 +73,8 @@ static void compare_with_stock(bough_model *model, struct rng *rng)
             char *content = random_text(rng, parts, rng_int(rng, 0, 5));
             messages[i] = (bough_message){roles[first + i], content, strlen(content)};
         }
-        assert_same_tokens(chat_tokens(model, messages, n), stock_chat_tokens(model, messages, n), messages[0].content);
+        assert_same_tokens(chat_tokens(model, messages, n), stock_chat_tokens(model, messages, n),
+                           messages[0].content);
         for (size_t i = 0; i < n; i++) free((char *)messages[i].content);
     }
 }
@@ -188,8 +191,9 @@ TEST(pictures_go_before_the_text_of_their_messages)
 TEST(a_picture_takes_the_place_of_the_templates_placeholder_and_not_of_a_users)
 {
     bough_model *model = sentencepiece_load((struct sentencepiece){
-        .template = EACH("{{ m.role }}{{ ':' if m.content[0].type == 'image' else ': ' }}"
-                         "{% for part in m.content %}{{ part.text|default('<img>') }}{% endfor %};")});
+        .template =
+            EACH("{{ m.role }}{{ ':' if m.content[0].type == 'image' else ': ' }}"
+                 "{% for part in m.content %}{{ part.text|default('<img>') }}{% endfor %};")});
     const bough_message messages[] = {MESSAGE("system", "<img>"), MESSAGE("user", "b")};
     const bough_attachment attachment = {1, picture, 1};
     assert_spelling(model, stream_tokens(model, messages, 2, options_of(&attachment, 1, false)),
@@ -199,8 +203,9 @@ TEST(a_picture_takes_the_place_of_the_templates_placeholder_and_not_of_a_users)
 
 TEST(a_json_conversation_has_one_attachment_for_each_image)
 {
-    const char *messages = "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"a\"},"
-                           "{\"type\": \"image_url\"}, {\"type\": \"text\", \"text\": \"b\"}]}]";
+    const char *messages =
+        "[{\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"a\"},"
+        "{\"type\": \"image_url\"}, {\"type\": \"text\", \"text\": \"b\"}]}]";
     const bough_attachment attachment = {.segments = picture, 1};
     const bough_chat_options options = options_of(&attachment, 1, true);
     bough_template *own;
@@ -223,7 +228,8 @@ TEST(the_tool_use_variant_is_for_conversations_with_tools)
     bough_model *model = sentencepiece_load((struct sentencepiece){
         .template = EACH("{{ m.content }}"),
         .tool_use = "{% for t in tools %}{{ t.function.name }};{% endfor %}" EACH(
-            "{{ m.content }}{% for c in m.tool_calls %}[CALL]{{ c.function|tojson }}{% endfor %}</s>")});
+            "{{ m.content }}{% for c in m.tool_calls %}[CALL]{{ c.function|tojson }}{% endfor "
+            "%}</s>")});
     bough_chat_options options = options_of(NULL, 0, false);
     assert_spelling(model, stream_tokens(model, &MESSAGE("user", "a"), 1, options), "{<s>} a");
     options.tools = "[{\"type\": \"function\", \"function\": {\"name\": \"dig\"}}]";
@@ -246,7 +252,8 @@ TEST(bad_attachments_and_turns_are_refused)
     assert_fails(try_stream(smol, messages, 2, options_of(attachments + 1, 2, false)), BOUGH_EINVAL,
                  "attachment 1 has NULL segments");
 
-    bough_model *model = sentencepiece_load((struct sentencepiece){.template = "{{ messages[-1].content[-1] }}"});
+    bough_model *model =
+        sentencepiece_load((struct sentencepiece){.template = "{{ messages[0].role }}"});
     assert_fails(try_stream(model, messages, 2, options_of(attachments + 1, 1, false)),
                  BOUGH_EUNSUPPORTED, "1 image, but the chat template shows 0");
     bough_model_free(model);

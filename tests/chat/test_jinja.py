@@ -37,7 +37,7 @@ WORKING = r"""
 {{ 'a' "b" '\x41\u00e9\U0001F33F\101\n\'' }}{{ 0x1F + 0b11 + 0o7 + 1_000 }}{{ 1e3 }}{{ 1.5E-9 }}
 {{ 1e15 }} {{ 1e16 }} {{ 0.0001 }} {{ 0.00001 }} {{ -0.0 }} {{ 0.1 + 0.2 }} {{ 5e-324 }} {{ 1 / 3 }}
 {{ {'a': {'b': 1}} }}{{ '}}' }}{{ 1, 2 }}{{ (1,) }}{{ () }}{{ [nothing] }}{{ rows.0.v }}{{ [1, 2,] }}
-{{ 2 ** 3 ** 2 }} {{ -2 ** 2 }} {{ 1 + 2 ~ 3 is string if 0 else 2 * 3 ~ 4 }} {{ not 1 in [1] }}
+{{ 2 ** 3 ** 2 }} {{ -2 ** 2 }} {{ 2 * 3 ~ 4 }} {{ -n|abs }} {{ not 1 in [1] }}
 {{ d.items()|list }}{{ d['items'] }}{{ rows[0]['items'] is defined }}{{ rows[0].pop is defined }}
 {{ s is not none and s is string }}{{ 6 is divisibleby 3 }}{{ 1 is in [1] }}{{ no is sameas none }}
 {{ 'y' if []|select else 'n' }}{{ nothing|length }}{{ nothing is iterable }}{{ 'a' if false }}

@@ -8,7 +8,6 @@ from collections import Counter
 import pytest
 from program import bough, real_model, reference_cases, strict_json
 
-SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
 VARIED = ["--temp", 100, "--min-p", 0, "--top-p", 1, "--ignore-eos"]
 # The heat flattens the logits, so that rounding cannot tip a draw.
 DIGITS = ["--regex", "[0-9]+", *VARIED, "--temp", 1e6]
@@ -31,7 +30,7 @@ def tokens_of(result):
 
 def test_a_greedy_reply_agrees_with_transformers(run_json):
     case = next(case for case in reference_cases("chat") if "France" in case["user"])
-    args = ["-m", real_model(), "--system", SYSTEM, "--temp", 0, "--max-tokens", 7]
+    args = ["-m", real_model(), "--temp", 0, "--max-tokens", 7]
     started = time.monotonic()
     result = run_json(*args, case["user"])
     wall_ms = 1e3 * (time.monotonic() - started)

@@ -118,7 +118,24 @@ def test_add_bos(bough, checkpoint, post_processor, setting, expected):
 def test_chat_template(bough, hub, checkpoint, setting, files):
     checkpoint.settings["chat_template"] = setting
     hub.files = checkpoint.files() | files
-    assert gguf_metadata(bough.pull("o/r"))["tokenizer.chat_template"] == "right"
+    metadata = gguf_metadata(bough.pull("o/r"))
+    assert metadata["tokenizer.chat_template"] == "right"
+    assert "tokenizer.chat_template.tool_use" not in metadata
+
+
+@pytest.mark.parametrize(
+    ("setting", "files"),
+    [
+        ([{"name": "default", "template": "a"}, {"name": "tool_use", "template": "b\n"}], {}),
+        ("a", {"additional_chat_templates/tool_use.jinja": b"\xef\xbb\xbfb\r\n"}),
+    ],
+)
+def test_chat_template_for_tools(bough, hub, checkpoint, setting, files):
+    checkpoint.settings["chat_template"] = setting
+    hub.files = checkpoint.files() | files
+    metadata = gguf_metadata(bough.pull("o/r"))
+    assert metadata["tokenizer.chat_template"] == "a"
+    assert metadata["tokenizer.chat_template.tool_use"] == "b\n"
 
 
 @pytest.mark.parametrize(
