@@ -140,10 +140,11 @@ static bough_status run_probes(const bough_template *chat_template, struct varia
 
     /* A template that knows nothing of parts may still print them, as a list. */
     bool takes_strings = shows(texts[AS_STRING], FIRST);
-    shape->takes_parts = shows(texts[AS_PARTS], FIRST) && shows(texts[WITH_IMAGE], FIRST) &&
+    bool reads_parts = shows(texts[AS_PARTS], FIRST) && !shows(texts[AS_PARTS], "'text': '" FIRST);
+    shape->needs_parts = reads_parts && !takes_strings;
+    shape->takes_parts = reads_parts && shows(texts[WITH_IMAGE], FIRST) &&
                          shows(texts[WITH_IMAGE], SECOND) &&
                          (!takes_strings || strcmp(texts[AS_STRING], texts[AS_PARTS]) == 0);
-    shape->needs_parts = !takes_strings && shows(texts[AS_PARTS], FIRST);
     note_placeholder(shape, shape->takes_parts ? texts[WITH_IMAGE] : NULL, texts[AS_PARTS]);
 
     TRY(try_messages(chat_template, variant,

@@ -54,7 +54,9 @@ def random_context(rng):
     for message in messages:
         if rng.random() < rate:
             unsettle(rng, message)
-    switches = dict.fromkeys(["enable_thinking", "thinking"][: rng.randint(0, 2)], rng.random() < 0.5)
+    switches = dict.fromkeys(
+        ["enable_thinking", "thinking"][: rng.randint(0, 2)], rng.random() < 0.5
+    )
     return context(messages, tools, rng.choice([REPLY, CLOSED]), **TOKENS, **switches)
 
 
@@ -78,7 +80,11 @@ def test_a_plain_conversation_reaches_the_template_unchanged(template):
 
 
 def test_every_template_shows_tools_calls_and_results(template):
-    function = {"name": "open_vent", "description": "Lets air in.", "parameters": {"type": "object"}}
+    function = {
+        "name": "open_vent",
+        "description": "Lets air in.",
+        "parameters": {"type": "object"},
+    }
     function["parameters"]["properties"] = {"side": {"type": "string", "description": "Which."}}
     call = {"name": "open_vent", "arguments": '{"side": "northern"}'}
     messages = [
@@ -100,6 +106,8 @@ def test_a_long_conversation_is_not_refused(template):
     tools = random_tools(rng)
     messages = random_messages(rng, tools, n_turns=500)
     started = time.monotonic()
-    (answer,) = ours([{"template": template, "messages": messages, "tools": tools, "variables": TOKENS}])
+    (answer,) = ours(
+        [{"template": template, "messages": messages, "tools": tools, "variables": TOKENS}]
+    )
     print(f"{len(messages)} messages: {time.monotonic() - started:.2f} s")
     assert "error" not in answer

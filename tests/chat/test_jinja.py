@@ -112,14 +112,24 @@ def test_white_space_around_tags():
 
     def tag(opening, code, closing):
         signs = ["", "", "-", "+"]
-        return opening + rng.choice(signs) + code + rng.choice(signs[: 3 + ("}" not in closing[0])]) + closing
+        return (
+            opening
+            + rng.choice(signs)
+            + code
+            + rng.choice(signs[: 3 + ("}" not in closing[0])])
+            + closing
+        )
 
     def text():
-        return "".join(rng.choices([" ", "\t", "\n", "\r\n", "\r", "a", "\u3000", "{ "], k=rng.randint(0, 4)))
+        return "".join(
+            rng.choices([" ", "\t", "\n", "\r\n", "\r", "a", "\u3000", "{ "], k=rng.randint(0, 4))
+        )
 
     def piece():
         pair = rng.choice([(" if 1 ", " endif "), (" raw ", " endraw ")])
-        block = tag("{%", pair[0], "%}").replace("raw +", "raw ") + text() + tag("{%", pair[1], "%}")
+        block = (
+            tag("{%", pair[0], "%}").replace("raw +", "raw ") + text() + tag("{%", pair[1], "%}")
+        )
         return text() + rng.choice([tag("{{", " 1 ", "}}"), tag("{#", " c ", "#}"), block])
 
     templates = [piece() + piece() + text() for _ in range(400)]
@@ -182,7 +192,11 @@ RULES = {kind: [re.split(r"\s*;\s+", text) for text in texts] for kind, texts in
 
 def expression(rng, kind, depth):
     rule = rng.choice(RULES[kind][depth > 0 and rng.random() < 0.8])
-    return "(" + re.sub(r"\b[SINBWLA]\b", lambda found: expression(rng, found[0], depth - 1), rule) + ")"
+    return (
+        "("
+        + re.sub(r"\b[SINBWLA]\b", lambda found: expression(rng, found[0], depth - 1), rule)
+        + ")"
+    )
 
 
 def test_random_expressions():

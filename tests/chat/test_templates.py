@@ -79,7 +79,9 @@ def test_conversations_with_tools_and_switches_give_the_text_of_jinja2():
         variables = rng.choice([{}, {"enable_thinking": False}, {"enable_thinking": True}])
         requests.append(request | {"tools": tools, "variables": variables, "template": WITH_TOOLS})
     for request, answer in zip(requests, ours(requests), strict=True):
-        given = context(request["messages"], request["tools"], request["end"], **request["variables"])
+        given = context(
+            request["messages"], request["tools"], request["end"], **request["variables"]
+        )
         assert answer["takes_tools"] and answer["text"] == theirs(WITH_TOOLS, given)
 
 

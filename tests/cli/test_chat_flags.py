@@ -32,7 +32,9 @@ def reply(quick_model):
     return run
 
 
-@pytest.mark.parametrize(("word", "end"), [("auto", ""), ("on", "Think it over.\n"), ("off", "No.\n")])
+@pytest.mark.parametrize(
+    ("word", "end"), [("auto", ""), ("on", "Think it over.\n"), ("off", "No.\n")]
+)
 def test_a_template_and_its_switch_give_the_prompt(reply, template, word, end):
     template.write_bytes(b"\xef\xbb\xbf" + TEMPLATE.replace("\n", "\r\n").encode())
     chat = reply("--chat-template", template, "--thinking", word, "--system", "a", "b")
@@ -62,7 +64,9 @@ def test_a_template_that_fails_says_why(quick_model, template, text, words):
 
 def test_a_line_of_messages_may_have_parts(quick_model):
     contents = ["hi", [{"type": "text", "text": "hi"}]]
-    lines = "".join(json.dumps({"messages": [{"role": "user", "content": c}]}) + "\n" for c in contents)
+    lines = "".join(
+        json.dumps({"messages": [{"role": "user", "content": c}]}) + "\n" for c in contents
+    )
     args = ["-m", quick_model, "-t", 1, "--max-tokens", 1, "--input", "-"]
     plain, parts = map(strict_json, bough("run", *args, stdin=lines.encode()).stdout.splitlines())
     assert plain["prompt_tokens"] == parts["prompt_tokens"] > 30

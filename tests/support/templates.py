@@ -57,7 +57,9 @@ def ours(requests, model=None):
     """The answers of tests/chat/render.c, which says what a request holds."""
     command = [Path(BOUGH).parent / "tests" / "chat" / "render", *([model] if model else [])]
     lines = "".join(json.dumps(request) + "\n" for request in requests)
-    output = subprocess.run(command, input=lines.encode(), stdout=subprocess.PIPE, check=True).stdout
+    output = subprocess.run(
+        command, input=lines.encode(), stdout=subprocess.PIPE, check=True
+    ).stdout
     return [json.loads(line) for line in output.splitlines()]
 
 
@@ -69,7 +71,22 @@ def seeded(seed):
 
 # ---- Conversations
 
-WORDS = ["moss", " wall ", "\n", "\n\n", "é", "日本", "🌿", "'", '"', "\\", "<b>&", "{{ x }}", "\t", "7"]
+WORDS = [
+    "moss",
+    " wall ",
+    "\n",
+    "\n\n",
+    "é",
+    "日本",
+    "🌿",
+    "'",
+    '"',
+    "\\",
+    "<b>&",
+    "{{ x }}",
+    "\t",
+    "7",
+]
 MARKUP = ["<think>", "</think>", "<tool_response>", "</tool_response>", "/no_think", "/think"]
 PROPERTIES = {
     "city": {"type": "string", "description": 'Where, such as "Zürich".'},
