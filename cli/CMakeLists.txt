@@ -9,8 +9,16 @@ add_executable(bough_cli
   candidates.c
   chat_flags.c
   constraint.c
+  draw.c
   embed.c
   embed_flags.c
+  explore.c
+  explore_files.c
+  explore_generate.c
+  explore_lines.c
+  explore_moves.c
+  explore_session.c
+  explore_view.c
   figures.c
   files.c
   flags.c
@@ -46,6 +54,8 @@ add_executable(bough_cli
   run.c
   samples.c
   saved.c
+  score.c
+  score_choices.c
   screen.c
   search_flags.c
   settings.c
@@ -62,5 +72,5 @@ add_executable(bough_cli
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(bough_cli PRIVATE bough bough_server PkgConfig::jansson PkgConfig::xxhash
-                      PkgConfig::zlib m)
+target_link_libraries(bough_cli PRIVATE bough bough_server PkgConfig::edit PkgConfig::jansson
+                      PkgConfig::xxhash PkgConfig::zlib m)

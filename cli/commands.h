@@ -4,6 +4,8 @@
 
 int command_run(int argc, char **argv);
 int command_search(int argc, char **argv);
+int command_score(int argc, char **argv);
+int command_explore(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_tokenize(int argc, char **argv);

@@ -1,24 +1,16 @@
 /* `bough inspect`: draws a snapshot, a line for each branch, with no model. Branches come depth
  * first, so nothing here recurses, and each is printed as soon as it is read. */
 #include "commands.h"
+#include "draw.h"
 #include "flags.h"
 #include "program.h"
 #include "result.h"
-#include "screen.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    BAND_LEVELS = 8, /* indentation starts again after this many, so a chain of any depth fits */
-    LEVEL_COLUMNS = 3,
-    PIPED_COLUMNS = 120,
-    MIN_TEXT_COLUMNS = 12,
-    MAX_COLUMNS = 1 << 16,
-    MAX_BYTES_A_COLUMN = 16, /* bounds a text of characters that have no width */
-    MAX_NAME_COLUMNS = 48
-};
+enum { MAX_COLUMNS = 1 << 16, MAX_NAME_COLUMNS = 48 };
 
 struct view {
     int32_t top, max_depth, n_columns; /* -1 unless given */
@@ -26,10 +18,9 @@ struct view {
 
     bough_snapshot *snapshot;
     bough_snapshot_info info;
-    struct screen screen;
+    struct drawing drawing;
     size_t n_leaves, deepest;
     size_t top_depth;
-    bool *has_younger; /* for each level down to the current branch: whether a sibling follows */
 };
 
 struct node {
@@ -129,45 +120,13 @@ static int print_head_json(const struct view *view)
 
 /* ---- For people -------------------------------------------------------------------------- */
 
-static bool starts_character(const char *at)
-{
-    return (*at & 0xC0) != 0x80;
-}
-
-/* How many leading bytes fit the columns. */
-static size_t fit_head(const char *text, size_t n_bytes, int n_columns)
-{
-    size_t end = (size_t)n_columns * MAX_BYTES_A_COLUMN;
-    if (end >= n_bytes) end = n_bytes;
-    while (end < n_bytes && !starts_character(text + end)) end--;
-    return screen_head(text, end, n_columns);
-}
-
-/* A text that is too long loses its middle. */
-static void print_text(const char *text, size_t n_bytes, int n_columns)
-{
-    if (fit_head(text, n_bytes, n_columns) == n_bytes) {
-        screen_write_line(stdout, text, n_bytes);
-        return;
-    }
-    int n_tail_columns = n_columns / 2;
-    size_t n_head = fit_head(text, n_bytes, n_columns - n_tail_columns - 1);
-    size_t n_most = (size_t)n_tail_columns * MAX_BYTES_A_COLUMN;
-    size_t from = n_bytes - n_head > n_most ? n_bytes - n_most : n_head;
-    while (from < n_bytes && !starts_character(text + from)) from++;
-    from += screen_tail(text + from, n_bytes - from, n_tail_columns);
-    screen_write_line(stdout, text, n_head);
-    fputs("…", stdout);
-    screen_write_line(stdout, text + from, n_bytes - from);
-}
-
 static void print_head(const struct view *view)
 {
     const bough_snapshot_info *info = &view->info;
     fputs("model     ", stdout);
-    print_text(info->model_name, strlen(info->model_name), MAX_NAME_COLUMNS);
+    draw_text(info->model_name, strlen(info->model_name), MAX_NAME_COLUMNS, ELIDE_MIDDLE);
     fputs(*info->model_name ? " (" : "(", stdout);
-    print_text(info->architecture, strlen(info->architecture), MIN_TEXT_COLUMNS);
+    draw_text(info->architecture, strlen(info->architecture), MIN_TEXT_COLUMNS, ELIDE_MIDDLE);
     printf(")\nfile      version %" PRIu32 ", %.1f MiB, %zu cell%s in %s", info->version,
            (double)info->n_bytes / (1 << 20), info->n_cells_stored, plural(info->n_cells_stored),
            cache_types[info->cache_type]);
@@ -175,19 +134,6 @@ static void print_head(const struct view *view)
     printf("\ntree      %zu branch%s, %zu %s, %zu token%s\n\n", info->n_branches,
            info->n_branches == 1 ? "" : "es", view->n_leaves,
            view->n_leaves == 1 ? "leaf" : "leaves", info->n_tokens, plural(info->n_tokens));
-}
-
-/* Returns the columns that it took. Past the first band, it starts with the levels left out. */
-static int print_guides(struct view *view, const struct node *node)
-{
-    view->has_younger[node->level] = !node->branch.is_youngest;
-    if (node->level == 0) return 0;
-    size_t n_skipped = (node->level - 1) / BAND_LEVELS * BAND_LEVELS;
-    int n_columns = n_skipped ? printf("+%zu ", n_skipped) : 0;
-    for (size_t level = n_skipped + 1; level < node->level; level++)
-        fputs(view->has_younger[level] ? "│  " : "   ", stdout);
-    fputs(node->branch.is_youngest ? "└─ " : "├─ ", stdout);
-    return n_columns + LEVEL_COLUMNS * (int)(node->level - n_skipped);
 }
 
 static int print_facts(const struct node *node)
@@ -208,8 +154,8 @@ static int print_node(struct view *view, const struct node *node)
     const char *text;
     size_t n_bytes;
     if (read_text(view, node, &text, &n_bytes) != EXIT_OK) return EXIT_BAD_INPUT;
-    const struct screen *screen = &view->screen;
-    int n_used = print_guides(view, node);
+    const struct screen *screen = &view->drawing.screen;
+    int n_used = draw_guides(&view->drawing, node->level, node->branch.is_youngest);
     n_used += printf("%zu ", node->index);
     if (node->branch.n_children == 0) {
         fputs(screen_branch_style(screen, node->leaf), stdout);
@@ -219,11 +165,7 @@ static int print_node(struct view *view, const struct node *node)
     fputs(screen->dim, stdout);
     n_used += print_facts(node);
     fputs(screen->plain, stdout);
-    if (n_bytes) {
-        int n_left = view->n_columns - n_used - printf(": ");
-        print_text(text, n_bytes, n_left > MIN_TEXT_COLUMNS ? n_left : MIN_TEXT_COLUMNS);
-    }
-    putchar('\n');
+    draw_last(&view->drawing, n_used, text, n_bytes, ELIDE_MIDDLE);
     return EXIT_OK;
 }
 
@@ -243,8 +185,8 @@ static int survey(struct view *view)
         if (branch.depth > view->deepest) view->deepest = branch.depth;
         if (view->top >= 0 && i == (size_t)view->top) view->top_depth = branch.depth;
     }
-    view->has_younger = calloc(view->deepest + 1, sizeof *view->has_younger);
-    return view->has_younger ? EXIT_OK : fail("out of memory");
+    view->drawing.has_younger = calloc(view->deepest + 1, sizeof(bool));
+    return view->drawing.has_younger ? EXIT_OK : fail("out of memory");
 }
 
 /* A fork head leaves out the parent's pending tokens, though the child has them too unless it took
@@ -335,7 +277,7 @@ static int inspect(struct view *view, const char *path)
 
 int command_inspect(int argc, char **argv)
 {
-    struct view view = {-1, -1, -1, .screen = screen_of(stdout)};
+    struct view view = {-1, -1, -1, .drawing = drawing_start()};
     const struct flag_group groups[] = {{"Flags", inspect_flags, &view}};
     const struct usage usage = {
         "inspect",
@@ -349,11 +291,10 @@ int command_inspect(int argc, char **argv)
     const char *path = argv[flags_parse(&usage, argc, argv)];
     if (!path) return fail("FILE is missing; 'bough run --save FILE' writes one");
     if (view.json && view.n_columns >= 0) return fail("--width is for the drawing, not for --json");
-    if (view.n_columns < 0)
-        view.n_columns = view.screen.is_terminal ? view.screen.n_columns - 1 : PIPED_COLUMNS;
+    if (view.n_columns >= 0) view.drawing.n_columns = view.n_columns;
 
     int code = inspect(&view, path);
     bough_snapshot_free(view.snapshot);
-    free(view.has_younger);
+    free(view.drawing.has_younger);
     return code;
 }

@@ -11,6 +11,8 @@ static const struct command {
 } commands[] = {
     {"run", command_run, "generate branches from a prompt, and pick one"},
     {"search", command_search, "look for a good reply: best, vote, beam, mcts or smc"},
+    {"score", command_score, "rank given continuations of a prompt by likelihood"},
+    {"explore", command_explore, "grow, rewind and prune a tree by hand"},
     {"serve", command_serve, "answer OpenAI's API over HTTP"},
     {"inspect", command_inspect, "draw a saved tree"},
     {"embed", command_embed, "print a vector for each line of text"},

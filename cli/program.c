@@ -11,6 +11,7 @@
 
 static struct timespec started;
 static bough_log_fn log_printer;
+static size_t notice_line;
 static int stdout_error;                         /* the errno of the first failed write */
 static atomic_bool is_deferred, was_interrupted; /* any thread may take the signal */
 static char *captured;
@@ -62,7 +63,15 @@ void notice(const char *format, ...)
         return;
     }
     status_clear();
-    fprintf(stderr, "bough: %s\n", message);
+    if (notice_line)
+        fprintf(stderr, "bough: line %zu: %s\n", notice_line, message);
+    else
+        fprintf(stderr, "bough: %s\n", message);
+}
+
+void notice_set_line(size_t line)
+{
+    notice_line = line;
 }
 
 void notice_capture(char *buffer, size_t size)
@@ -118,6 +127,11 @@ void log_restore(void)
 void interrupt_defer(bool defer)
 {
     is_deferred = defer;
+}
+
+void interrupt_clear(void)
+{
+    was_interrupted = false;
 }
 
 bool interrupted(void *unused)

@@ -20,6 +20,9 @@ int program_finish(int code);
 /* Prints "bough: " and the message on a line of stderr, with control characters made harmless. */
 __attribute__((format(printf, 1, 2))) void notice(const char *format, ...);
 
+/* Has each notice start with "line N: ", until this is called with 0. */
+void notice_set_line(size_t line);
+
 /* Until it is called with NULL, notices go into `buffer` and not to stderr. The last one stays. */
 void notice_capture(char *buffer, size_t size);
 
@@ -56,6 +59,9 @@ void log_restore(void);
 /* Ctrl-C exits at once with EXIT_INTERRUPTED. While it is deferred, which is for work that has
  * something to print or tidy, it only makes interrupted() true. */
 void interrupt_defer(bool defer);
+
+/* Makes interrupted() false again. */
+void interrupt_clear(void);
 
 /* Fits bough_tree_options.should_abort; the argument is not used. */
 bool interrupted(void *unused);

@@ -1108,7 +1108,7 @@ typedef struct bough_snapshot_branch {
     int32_t fork_head;
     bool logits_edited;
     bool has_logits;    /* they are in the snapshot */
-    size_t n_inherited; /* its tokens before the fork head; 0 for a root */
+    size_t n_inherited; /* its tokens before the fork head that its parent still has */
     size_t n_accepted;  /* its tokens that were accepted, and not only decoded */
     size_t n_bias_entries;
     bool has_grammar;

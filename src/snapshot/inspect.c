@@ -41,11 +41,12 @@ static bough_status find(const bough_snapshot *snapshot, size_t index,
     return BOUGH_OK;
 }
 
-/* How many of its decoded tokens end at the fork head or before it. */
+/* How many of its decoded tokens end at the fork head or before it, and are still its parent's. */
 static size_t count_inherited(const bough_snapshot *snapshot, const struct saved_branch *branch)
 {
     const struct history *history = &snapshot->history;
-    uint32_t low = 0, high = history->nodes[branch->decoded].depth;
+    node_id theirs = snapshot->branches[branch->record.parent].record.tip;
+    uint32_t low = 0, high = history->nodes[history_common(history, branch->decoded, theirs)].depth;
     while (low < high) {
         uint32_t middle = high - (high - low) / 2;
         const struct node *node = &history->nodes[history_at(history, branch->decoded, middle)];
