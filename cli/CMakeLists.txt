@@ -65,6 +65,7 @@ add_executable(bough_cli
   stops.c
   tokenize.c
   totals.c
+  turn.c
   verify.c
   vocab.c
   walk.c

@@ -16,7 +16,8 @@ enum { DEFAULT_CELLS = 4096, DEFAULT_MAX_TOKENS = 128 };
 #define FIELD(name) .offset = offsetof(struct session, name)
 
 static const struct flag explore_flags[] = {
-    {0, "system", "TEXT", "a system message, before the first 'say'", FLAG_TEXT, FIELD(system)},
+    {0, "system", "TEXT", "a system message, before the first 'say'", FLAG_TEXT,
+     FIELD(turns.system)},
     {0, "max-tokens", "N", "the most that 'generate' adds without a number (128)", FLAG_INT,
      FIELD(max_tokens), 1, BOUGH_MAX_CELLS},
     {'q', "quiet", NULL, "do not draw the tree after each move", FLAG_SWITCH, FIELD(quiet)},
@@ -116,9 +117,7 @@ static int parse(char *line, const struct command **command, char **argument)
     char *rest = line + strcspn(line, " \t");
     if (*rest) *rest++ = '\0';
     const struct command *found = find_command(line);
-    if (!found)
-        return fail("'%.40s' is no command; 'say' or 'type' adds text, and 'help' lists the rest",
-                    line);
+    if (!found) return fail("'%.40s' is no command; try 'say TEXT', 'type TEXT' or 'help'", line);
     *argument = found->traits & TAKES_TEXT ? rest : trim(rest);
     if (**argument && !*found->argument) return fail("%s takes nothing after it", found->name);
     if (!**argument && isupper((unsigned char)*found->argument))
@@ -219,12 +218,13 @@ static int explore(struct session *session, const char *path)
     bough_snapshot *snapshot = NULL;
     struct lines lines = {0};
     int code = model_require(&session->choice);
+    if (code == EXIT_OK) code = chat_read(&session->turns.choice, &session->turns.source);
     if (code == EXIT_OK && path) code = exit_code(bough_snapshot_open(path, &snapshot));
     if (code == EXIT_OK) code = start(session, snapshot);
     bough_snapshot_free(snapshot);
     if (code == EXIT_OK) code = lines_open(&lines, command_name);
     if (code == EXIT_OK && lines.editor && stdout_flush())
-        fprintf(stderr, "%s'help' lists the commands.\n",
+        fprintf(stderr, "%s'help' lists commands.\n",
                 path ? "" : "Start with 'say TEXT' or 'type TEXT', then 'generate'. ");
     if (code == EXIT_OK) code = converse(session, &lines);
     lines_close(&lines);
@@ -239,9 +239,10 @@ int command_explore(int argc, char **argv)
     bough_tree_options_init(&session.options, sizeof session.options);
     bough_sampling_init(&session.sampling, sizeof session.sampling);
     const struct flag_group groups[] = {
-        {"Flags", model_flags, &session.choice},    {NULL, explore_flags, &session},
-        {"Sampling", explore_seed_flags, &session}, {NULL, sampling_flags, &session.sampling},
-        {"Engine", tree_flags, &session.options},   {NULL, gpu_flags, &session.choice}};
+        {"Flags", model_flags, &session.choice},   {NULL, explore_flags, &session},
+        {NULL, chat_flags, &session.turns.choice}, {"Sampling", explore_seed_flags, &session},
+        {NULL, sampling_flags, &session.sampling}, {"Engine", tree_flags, &session.options},
+        {NULL, gpu_flags, &session.choice}};
     const struct usage usage = {
         "explore",
         "-m MODEL [FILE]",
@@ -256,6 +257,7 @@ int command_explore(int argc, char **argv)
     };
     const char *path = argv[flags_parse(&usage, argc, argv)];
     int code = explore(&session, path);
+    turns_release(&session.turns);
     bough_tree_free(session.tree);
     bough_model_free(session.model);
     return code;

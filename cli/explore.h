@@ -7,6 +7,7 @@
 #define BOUGH_CLI_EXPLORE_H
 
 #include "model.h"
+#include "turn.h"
 
 enum { MAX_SESSION_BRANCHES = 4096 };
 
@@ -27,7 +28,7 @@ struct session {
     bough_tree_options options;
     bough_sampling sampling;
     struct seed_flag seed;
-    const char *system;
+    struct turns turns;
     int32_t max_tokens;
     bool quiet;
     struct given_flags given;

@@ -7,6 +7,7 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum { MAX_LINE_BYTES = 1 << 20, HISTORY_LINES = 1000 };
@@ -44,6 +45,13 @@ static unsigned char complete(EditLine *editor, int key)
     return CC_ERROR;
 }
 
+static unsigned char cancel(EditLine *editor, int key)
+{
+    (void)key;
+    lines_of(editor)->cancelled = true;
+    return CC_NEWLINE;
+}
+
 /* The prompt goes to stderr, so that stdout can be piped. */
 static int open_editor(struct lines *lines)
 {
@@ -63,8 +71,21 @@ static int open_editor(struct lines *lines)
     el_set(editor, EL_BIND, "^I", "complete", NULL);
     el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
     el_set(editor, EL_BIND, "^W", "ed-delete-prev-word", NULL);
+    el_set(editor, EL_ADDFN, "cancel", "drop the line", cancel);
+    el_set(editor, EL_BIND, "^C", "cancel", NULL);
     el_source(editor, NULL);
     return EXIT_OK;
+}
+
+/* libedit would do the first only after its prompt, so that quick keys were echoed twice. And it
+ * misses a signal that comes between two reads, so Ctrl-C becomes a key until the line is done. */
+static void prepare_terminal(EditLine *editor)
+{
+    el_set(editor, EL_PREP_TERM, 1);
+    struct termios modes;
+    if (tcgetattr(STDIN_FILENO, &modes) != 0 || modes.c_lflag & ICANON) return;
+    modes.c_cc[VINTR] = _POSIX_VDISABLE;
+    tcsetattr(STDIN_FILENO, TCSANOW, &modes);
 }
 
 /* Each of these two gives the line's length, which may be more than the buffer got, or -1. */
@@ -72,9 +93,11 @@ static ssize_t read_edited(struct lines *lines)
 {
     int n_bytes;
     errno = 0;
+    lines->cancelled = false;
+    prepare_terminal(lines->editor);
     const char *text = el_gets(lines->editor, &n_bytes);
-    if (!text) {
-        bool cancelled = n_bytes < 0 && errno == EINTR;
+    bool cancelled = lines->cancelled || (n_bytes < 0 && errno == EINTR);
+    if (!text || cancelled) {
         fputs(cancelled ? "^C\n" : "\n", stderr);
         return cancelled ? 0 : -1;
     }

@@ -11,6 +11,7 @@ struct lines {
     struct history *history;
     const char *(*word_at)(size_t index); /* what Tab completes; NULL after the last */
     char prompt[32];
+    bool cancelled; /* the line that is being edited */
     char *buffer;
     size_t number; /* of the last line */
 };

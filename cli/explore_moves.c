@@ -53,21 +53,12 @@ static int add_turn(struct session *session, const bough_segment *run)
 
 static int add_message(struct session *session, const char *text, size_t n_bytes)
 {
-    bough_chat_options options;
-    bough_chat_options_init(&options, sizeof options);
-    options.continues = session_info(session, session->current).n_tokens > 0;
-    const char *system = options.continues ? NULL : session->system;
-    const bough_message messages[] = {{"system", system, system ? strlen(system) : 0},
-                                      {"user", text, n_bytes}};
-    size_t n_messages = system ? 2 : 1, n_segments;
-    bough_segment *segments;
-    bough_status status = bough_chat_lay_out(session->model, messages + 2 - n_messages, n_messages,
-                                             &options, &segments, &n_segments);
-    if (status == BOUGH_EUNSUPPORTED)
-        return fail("%s; 'type' needs no template", bough_last_error());
-    TRY_EXIT(status);
-    int code = add_turn(session, &segments[0]);
-    bough_free(segments);
+    bool continues = session_info(session, session->current).n_tokens > 0;
+    bough_segment *run;
+    TRY(turns_lay_out(&session->turns, session->model, text, n_bytes, continues,
+                      "'type' needs no template", &run));
+    int code = add_turn(session, run);
+    bough_free(run);
     return code;
 }
 

@@ -7,6 +7,7 @@
 #include "result.h"
 #include "score_choices.h"
 #include "screen.h"
+#include "turn.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -20,12 +21,14 @@ enum rank_rule { RANK_SUM, RANK_TOKEN, RANK_BYTE };
 struct job {
     struct model_choice model;
     bough_tree_options tree;
-    const char *prompt_path, *choices_path, *system;
+    const char *prompt_path, *choices_path;
+    struct turns turns;
     enum rank_rule rank;
     bool raw, json;
     char **operands;
 
     struct input prompt, file;
+    void *stream; /* has the prompt's tokens */
     struct scoring scoring;
 };
 
@@ -35,7 +38,7 @@ static const struct flag score_flags[] = {
     {'f', "file", "FILE", "read the prompt from FILE; - is stdin", FLAG_TEXT, FIELD(prompt_path)},
     {0, "choices", "FILE", "read the choices from FILE, one a line; - is stdin", FLAG_TEXT,
      FIELD(choices_path)},
-    {0, "system", "TEXT", "a system message", FLAG_TEXT, FIELD(system)},
+    {0, "system", "TEXT", "a system message", FLAG_TEXT, FIELD(turns.system)},
     {0, "raw", NULL, "no chat template: each choice goes on from the prompt", FLAG_SWITCH,
      FIELD(raw)},
     {0, "end", NULL, "also score that the text ends after the choice", FLAG_SWITCH,
@@ -122,11 +125,14 @@ static void warn_of_joined_words(const struct job *job)
 
 static int read_texts(struct job *job)
 {
-    if (job->raw && job->system) return fail("--system needs a chat template, so not --raw");
+    const struct chat_choice *chat = &job->turns.choice;
+    if (job->raw && (job->turns.system || chat->template_path || chat->thinking != THINKING_AUTO))
+        return fail("--raw has no use for --system, --chat-template or --thinking");
     if (job->prompt_path && job->choices_path && input_is_stdin(job->prompt_path) &&
         input_is_stdin(job->choices_path))
         return fail("the prompt and the choices cannot both come from stdin");
-    int code = read_prompt(job);
+    int code = chat_read(chat, &job->turns.source);
+    if (code == EXIT_OK) code = read_prompt(job);
     return code == EXIT_OK ? read_choices(job) : code;
 }
 
@@ -134,19 +140,22 @@ static int tokenize_prompt(struct job *job)
 {
     struct scoring *scoring = &job->scoring;
     const struct input *prompt = &job->prompt;
-    const bough_message messages[] = {
-        {"system", job->system, job->system ? strlen(job->system) : 0},
-        {"user", prompt->text, prompt->n_bytes}};
-    size_t n = job->system ? 2 : 1;
-    bough_status status = job->raw
-                              ? bough_tokenize(scoring->model, prompt->text, prompt->n_bytes,
-                                               BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS,
-                                               &scoring->prompt, &scoring->n_prompt_tokens)
-                              : bough_tokenize_chat(scoring->model, messages + 2 - n, n,
-                                                    &scoring->prompt, &scoring->n_prompt_tokens);
-    if (status != BOUGH_OK)
-        return fail("the prompt, from %s: %s%s", prompt->name, bough_last_error(),
-                    status == BOUGH_EUNSUPPORTED && !job->raw ? "; --raw needs no template" : "");
+    if (job->raw) {
+        bough_token *tokens;
+        if (bough_tokenize(scoring->model, prompt->text, prompt->n_bytes,
+                           BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS, &tokens,
+                           &scoring->n_prompt_tokens) != BOUGH_OK)
+            return fail("the prompt, from %s: %s", prompt->name, bough_last_error());
+        scoring->prompt = job->stream = tokens;
+    } else {
+        bough_segment *run;
+        if (turns_lay_out(&job->turns, scoring->model, prompt->text, prompt->n_bytes, false,
+                          "--raw needs no template", &run) != EXIT_OK)
+            return EXIT_BAD_INPUT;
+        job->stream = run;
+        scoring->prompt = run->tokens;
+        scoring->n_prompt_tokens = run->n;
+    }
     if (scoring->n_prompt_tokens > 0) return EXIT_OK;
     return fail("the prompt, from %s, gives no tokens", prompt->name);
 }
@@ -239,6 +248,7 @@ int command_score(int argc, char **argv)
     bough_tree_options_init(&job.tree, sizeof job.tree);
     const struct flag_group groups[] = {{"Flags", model_flags, &job.model},
                                         {NULL, score_flags, &job},
+                                        {NULL, chat_flags, &job.turns.choice},
                                         {"Engine", tree_flags, &job.tree},
                                         {NULL, gpu_flags, &job.model}};
     const struct usage usage = {
@@ -254,6 +264,8 @@ int command_score(int argc, char **argv)
     job.operands = argv + flags_parse(&usage, argc, argv);
     int code = score(&job);
     scoring_release(&job.scoring);
+    turns_release(&job.turns);
+    bough_free(job.stream);
     free(job.prompt.text);
     free(job.file.text);
     return code;

@@ -19,7 +19,6 @@ void scoring_release(struct scoring *scoring)
         free(scoring->choices[i].logprobs);
     }
     free(scoring->choices);
-    bough_free(scoring->prompt);
     bough_model_free(scoring->model);
 }
 

@@ -19,10 +19,10 @@ struct choice {
     double score, probability; /* for the caller */
 };
 
-/* It owns the model, the prompt and the array of choices. Release it after a failure too. */
+/* It owns the model and the array of choices. Release it after a failure too. */
 struct scoring {
     bough_model *model;
-    bough_token *prompt;
+    const bough_token *prompt;
     size_t n_prompt_tokens; /* at least 1 */
     struct choice *choices;
     size_t n_choices;

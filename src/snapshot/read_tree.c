@@ -111,7 +111,7 @@ static bough_status read_node(bough_snapshot *snapshot, struct unread *rest, nod
 bough_status snapshot_read_nodes(bough_snapshot *snapshot, struct unread *rest)
 {
     size_t count = rest->n_bytes / sizeof(struct node_record);
-    TRY(history_init(&snapshot->history));
+    TRY(history_start(&snapshot->history));
     TRY(history_reserve(&snapshot->history, count));
     snapshot->nodes = mem_alloc(count + 1, sizeof *snapshot->nodes);
     if (!snapshot->nodes) return FAIL_NO_MEMORY();

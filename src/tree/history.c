@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-bough_status history_init(struct history *history)
+bough_status history_start(struct history *history)
 {
     TRY(RESERVE(history->nodes, history->capacity, 1));
     history->nodes[NO_NODE] = (struct node){0};

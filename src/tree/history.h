@@ -63,7 +63,7 @@ struct history {
     size_t mark_bytes, marks_capacity;
 };
 
-bough_status history_init(struct history *history);
+bough_status history_start(struct history *history);
 void history_free(struct history *history);
 
 /* Makes sure that `n` more nodes can be made. The calls that make them cannot fail. */

@@ -16,7 +16,7 @@ void bough_tree_options_init(bough_tree_options *options, size_t size)
 static bough_status build(bough_tree *tree, const bough_tree_options *options)
 {
     TRY(slots_init(&tree->slots));
-    TRY(history_init(&tree->history));
+    TRY(history_start(&tree->history));
     TRY(biases_read_options(&tree->biases, options, tree->model->tokens.n_tokens));
     TRY(context_create(tree->model, options, &tree->context, &tree->shape));
 

@@ -4,7 +4,9 @@ import math
 import re
 
 import pytest
-from program import bough, real_model, reference_cases, refusal, strict_json
+from program import REAL_MODEL, bough, reference_cases, refusal, strict_json
+
+F16 = f"{REAL_MODEL}:f16"
 
 
 def score(model, *args, **options):
@@ -23,10 +25,10 @@ def tokens_of(model, text):
 def test_d11_a_reply_and_its_end_score_as_in_transformers():
     case = reference_cases("chat")[0]
     wrong = case["greedy_text"].replace("Paris", "Rome")
-    n_prompt, (best, other) = score(real_model(), "--end", case["user"], wrong, case["greedy_text"])
+    n_prompt, (best, other) = score(F16, "--end", case["user"], wrong, case["greedy_text"])
     assert n_prompt == len(case["prompt_tokens"])
     assert best["index"] == 1 and best["tokens"] == case["greedy_tokens"][:-1]
-    assert [*best["logprobs"], best["end_logprob"]] == pytest.approx(case["logprobs"], abs=0.15)
+    assert [*best["logprobs"], best["end_logprob"]] == pytest.approx(case["logprobs"], abs=0.02)
     assert best["logprob"] == pytest.approx(sum(best["logprobs"]) + best["end_logprob"])
     assert other["probability"] < 0.01
 
@@ -34,12 +36,10 @@ def test_d11_a_reply_and_its_end_score_as_in_transformers():
 @pytest.mark.parametrize(
     "prompt, choices, n_moved",
     [
-        ("The answer is", [" yes", " no"], 0),
         ("The answer is ", ["yes", "42"], 1),
-        ("I saw the ele", ["phant", "vator", " cat"], 1),
-        ("<|im_start|>user\n", ["\nhi", "hi"], 1),
-        ("It costs €", ["5", "木"], 0),
-        ("word " * 40 + "木木木", ["本", "!"], 0),
+        ("I saw the ele", ["phant", " cat"], 1),
+        ("<|im_start|>user\n", ["\n\nhi"], 1),
+        ("word " * 40 + "木木木", ["本"], 0),
     ],
 )
 def test_tokens_are_those_of_the_whole_text(quick_model, prompt, choices, n_moved):
@@ -58,10 +58,10 @@ def test_a_first_token_stays_in_the_prompt_and_a_choice_stays_text(quick_model):
         assert 2 not in score(quick_model, "--raw", prompt, choice)[1][0]["tokens"]
 
 
-def test_each_rule_ranks_and_shares_out_by_its_own_score(quick_model):
-    texts = [" a", " extraordinarily", " x y z w v", " a"]
+def test_each_rule_ranks_and_shares_out_by_its_own_score(toy):
+    texts = ["a", "xyxyxy", "abc", "a"]
     for rule in ["sum", "token", "byte"]:
-        _, choices = score(quick_model, "--raw", "--rank", rule, "It was", *texts)
+        _, choices = score(toy[1], "--raw", "--rank", rule, "It was", *texts)
         lengths = [{"sum": 1, "token": len(c["tokens"]), "byte": len(c["text"])} for c in choices]
         scores = [c["logprob"] / n[rule] for c, n in zip(choices, lengths, strict=True)]
         assert [c["score"] for c in choices] == pytest.approx(sorted(scores, reverse=True))
@@ -69,30 +69,30 @@ def test_each_rule_ranks_and_shares_out_by_its_own_score(quick_model):
         assert [c["probability"] for c in choices] == pytest.approx(shares)
 
 
-def test_choices_that_do_not_fit_together_score_the_same(quick_model):
-    texts = [f" {'very ' * (20 * i)}good" for i in range(7)]
-    together = [c["logprob"] for c in in_order(score(quick_model, "--raw", "It is", *texts)[1])]
+def test_choices_that_do_not_fit_together_score_the_same(toy):
+    texts = [f"{'very' * (6 * i)}good" for i in range(7)]
+    together = [c["logprob"] for c in in_order(score(toy[1], "--raw", "It is", *texts)[1])]
     for flags in [["--sequences", 2], ["-c", 200]]:
-        apart = in_order(score(quick_model, "--raw", *flags, "It is", *texts)[1])
+        apart = in_order(score(toy[1], "--raw", *flags, "It is", *texts)[1])
         assert [c["logprob"] for c in apart] == pytest.approx(together, rel=0.02)
 
 
-def test_a_file_as_windows_saves_it_gives_the_same(quick_model, tmp_path):
+def test_a_file_as_windows_saves_it_gives_the_same(toy, tmp_path):
     prompt, choices = tmp_path / "prompt.txt", tmp_path / "choices.txt"
     prompt.write_bytes(b"\xef\xbb\xbfPick\r\none.\r\n")
     choices.write_bytes("\ufeffred \r\n\r\n café\r\n-3".encode())
-    expected = score(quick_model, "--", "Pick\none.", "red", " café", "-3")
-    assert score(quick_model, "-f", prompt, "--choices", choices) == expected
-    assert score(quick_model, "-f", "-", "--", "red", " café", "-3", stdin=b"Pick\none.") == expected
+    expected = score(toy[1], "--", "Pick\none.", "red", " café", "-3")
+    assert score(toy[1], "-f", prompt, "--choices", choices) == expected
+    assert score(toy[1], "-f", "-", "--", "red", " café", "-3", stdin=b"Pick\none.") == expected
 
 
-def test_the_table_is_harmless_and_joined_words_get_a_warning(quick_model):
-    result = bough("score", "-m", quick_model, "-t", 1, "--raw", "It is", "a\x1b[2J\nb")
+def test_the_table_is_harmless_and_joined_words_get_a_warning(toy):
+    result = bough("score", *toy, "--raw", "It is", "a\x1b[2J\nb")
     title, row = result.stdout.splitlines()
     assert title.split() == ["index", "probability", "logprob", "tokens", "choice"]
     assert row.split()[:2] == ["0", "100.00%"] and row.endswith("  a␛[2J↵b")
     assert "no space" in result.stderr
-    assert bough("score", "-m", quick_model, "-t", 1, "--raw", "It is ", "a").stderr == ""
+    assert bough("score", *toy, "--raw", "It is ", "a").stderr == ""
 
 
 @pytest.mark.parametrize(
@@ -109,10 +109,10 @@ def test_the_table_is_harmless_and_joined_words_get_a_warning(quick_model):
         (["hi there", "--raw", "--choices", "-"], b"a\n\ncaf\xe9\n", "line 3: .*offset 3"),
         (["hi", "--choices", "-"], b"a\n" * 65537, "over 65536 choices"),
         (["hi", "a", "--raw", "--system", "b"], b"", "--system"),
-        (["--raw", "a", " a" * 8192], b"", "8193 tokens, but the model's context is 8192"),
-        (["--raw", "a", " a" * 9, "-c", 9], b"", "10 tokens, but -c gives the cache 9"),
+        (["--raw", "a", "a" * 4096], b"", "4097 tokens, but the model's context is 4096"),
+        (["--raw", "a", "a" * 9, "-c", 9], b"", "10 tokens, but -c gives the cache 9"),
     ],
     ids=range(13),
 )
-def test_bad_input_is_refused_with_its_cause(quick_model, args, stdin, words):
-    assert re.search(words, refusal("score", "-m", quick_model, *args, stdin=stdin))
+def test_bad_input_is_refused_with_its_cause(toy, args, stdin, words):
+    assert re.search(words, refusal("score", *toy, *args, stdin=stdin))

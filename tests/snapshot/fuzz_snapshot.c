@@ -26,6 +26,7 @@ static void make_bed(size_t index)
     tree = NULL; /* or the rig would free another bed's */
     OPEN_WITH_TEXT(kinds[index], .n_cells = 256, .n_sequences = 3, .checkpoint_interval = 8);
     grow_grove(branches);
+    track_grove(branches);
     beds[index].tree = tree;
     beds[index].saved = save_bytes(0);
     assert_ok(bough_branch_prune_subtree(tree, branches[TRUNK]));

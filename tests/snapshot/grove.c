@@ -93,6 +93,20 @@ void grow_grove(bough_branch *branches)
     ACCEPT(branches[SAPLING], "ok");
 }
 
+void track_grove(const bough_branch *branches)
+{
+    const char *stops[] = {"he c", "the!"};
+    bough_tracker_options options = {.stops = stops, .n_stops = 2, .unit = BOUGH_UNIT_LINE};
+    set_tracker(branches[SWITCHED], options);
+    ACCEPT(branches[SWITCHED], " the", " cat", "\n");
+    assert_ok(bough_branch_set_tracker(tree, branches[SWITCHED], NULL));
+    ACCEPT(branches[SWITCHED], "b");
+    set_tracker(branches[EDITED], (bough_tracker_options){.unit = BOUGH_UNIT_PARAGRAPH});
+    options.unit = BOUGH_UNIT_SENTENCE;
+    set_tracker(branches[SAPLING], options);
+    ACCEPT(branches[SAPLING], "ok", "?", " the");
+}
+
 /* ---- Bytes ------------------------------------------------------------------------------- */
 
 struct bytes save_bytes(bough_branch top)
@@ -178,6 +192,9 @@ static void use_branch(bough_branch branch)
         bough_status status = bough_tree_generate(tree, &branch, 1, &token);
         if (status != BOUGH_EENGINE) status = bough_tree_flush(tree, &branch, 1);
         CHECK(status != BOUGH_EENGINE, "llama.cpp saw something wrong: %s", bough_last_error());
+        const char *text;
+        bough_text_cursor cursor = boundary_of(branch).unit_end;
+        assert_ok(bough_branch_text(tree, branch, &cursor, BOUGH_TEXT_STOP, &text, &(size_t){0}));
         bough_branch_rewind(tree, branch, info_of(branch).n_tokens * 3 / 4);
     }
 }

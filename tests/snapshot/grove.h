@@ -29,6 +29,9 @@ enum { TRUNK_TOKENS = 12 };
 /* The model needs text. */
 void grow_grove(bough_branch *branches);
 
+/* Then gives SWITCHED, EDITED and SAPLING trackers, which version 1's file does not have. */
+void track_grove(const bough_branch *branches);
+
 struct bytes {
     uint8_t *at; /* for bough_free() */
     size_t n;

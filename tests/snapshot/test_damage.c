@@ -13,6 +13,7 @@ static struct bytes grove_bytes(enum tiny_kind kind, int32_t n_sequences)
     bough_branch branches[N_GROVE];
     OPEN_WITH_TEXT(kind, .n_sequences = 16, .n_cells = 256, .checkpoint_interval = 8);
     grow_grove(branches);
+    track_grove(branches);
     struct bytes saved = save_bytes(0);
     OPEN_WITH_TEXT(kind, .n_sequences = n_sequences, .n_cells = 256);
     return saved;
@@ -90,12 +91,12 @@ static bough_status try_with_section(struct bytes saved, struct section_head hea
 TEST(the_format_can_grow)
 {
     struct bytes saved = grove_bytes(TINY_PLAIN, 2);
-    assert_ok(try_with_section(saved, (struct section_head){{"TRAK"}, 0, 3}));
+    assert_ok(try_with_section(saved, (struct section_head){{"NEXT"}, 0, 3}));
     assert_fails(try_with_section(saved, (struct section_head){{"TRA\033"}, SECTION_REQUIRED, 3}),
                  BOUGH_EUNSUPPORTED, "a later version of bough, for its section TRA?");
     assert_fails(try_with_section(saved, (struct section_head){{"NOTE"}, 0, 3}), BOUGH_EFORMAT,
                  "section NOTE twice");
-    assert_fails(try_with_section(saved, (struct section_head){{"TRAK"}, 0, UINT64_MAX}),
+    assert_fails(try_with_section(saved, (struct section_head){{"NEXT"}, 0, UINT64_MAX}),
                  BOUGH_EFORMAT, "past the end");
     saved.at[offsetof(struct file_head, version)] = 2;
     reseal(saved);
@@ -131,6 +132,8 @@ TEST(what_would_mislead_the_tree_is_malformed)
     const int32_t lettered = (int32_t)word_in(saved, BRANCH(LETTERED, tip));
     const int32_t dropped = (int32_t)word_in(saved, BRANCH(FORGETFUL, logits));
     const int32_t token = (int32_t)word_in(saved, NODE(1, token));
+    const size_t last_track =
+        saved.n - 8 - sizeof(struct track_record) - (size_t)(section_of(saved, "TRAK") - saved.at);
     const struct change changes[] = {
         {"MODL", offsetof(struct model_record, n_context), 15, "outside the model's context"},
         {"MODL", sizeof(struct model_record) + 4, 033, "not plain text"},
@@ -158,6 +161,13 @@ TEST(what_would_mislead_the_tree_is_malformed)
         {BRANCH(LETTERED, bias), 2, "no such bias"},
         {BRANCH(FORGETFUL, tip), 12, "no branch has node"},
         {"CKPT", 0, row, "inside a block"},
+        {"TRAK", 0, INT32_MAX, "ends too soon"},
+        {"TRAK", 4 + offsetof(struct tracker_record, unit), BOUGH_UNIT_CUSTOM, "is no unit"},
+        {"TRAK", 4 + offsetof(struct tracker_record, n_stops), 257, "too many stop strings"},
+        {"TRAK", 4 + 2 * sizeof(struct tracker_record), 0, "stop string 0 is empty"},
+        {"TRAK", last_track + offsetof(struct track_record, tracker), 4, "no such tracker"},
+        {"TRAK", last_track + offsetof(struct track_record, tracker), 3, "goes on from another"},
+        {"TRAK", last_track + offsetof(struct track_record, first), 0, "goes on from another"},
     };
     for (size_t i = 0; i < COUNT_OF(changes); i++) {
         bough_branch branches[N_GROVE];
@@ -181,11 +191,13 @@ TEST(small_changes_are_refused_or_harmless)
         struct bytes saved = grove_bytes(kinds[k], 3);
         int first = (int)(section_of(saved, "NODE") - saved.at);
         int n_words = ((int)(section_of(saved, "CELL") - saved.at) - first) / 4;
+        int tracks = (int)(section_of(saved, "TRAK") - saved.at);
         int n_loaded = 0, n_refused = 0;
         while (n_loaded < 50 || n_refused < 50) {
             struct bytes changed = copy_bytes(saved, 0);
             for (int n = rng_int(&rng, 1, 3); n > 0; n--)
                 changed.at[first + 4 * rng_int(&rng, 0, n_words)] += rng_int(&rng, -4, 4);
+            if (rng_int(&rng, 0, 1)) changed.at[rng_int(&rng, tracks, (int)saved.n - 9)] ^= 1;
             reseal(changed);
             bough_snapshot *snapshot = NULL;
             bool opened = bough_snapshot_open_memory(changed.at, changed.n, &snapshot) == BOUGH_OK;
@@ -235,6 +247,7 @@ TEST(each_allocation_of_a_save_may_fail)
     bough_branch branches[N_GROVE];
     OPEN_WITH_TEXT(TINY_HYBRID, .n_sequences = 16);
     grow_grove(branches);
+    track_grove(branches);
     const uint64_t before = fingerprint(branches[UNMASKED]);
     void *bytes = NULL;
     size_t n_bytes = 0;

@@ -89,6 +89,20 @@ TEST(the_inherited_tokens_count_from_the_start_position)
     bough_free(saved.at);
 }
 
+TEST(what_a_parent_took_back_is_its_childs_own)
+{
+    OPEN(TINY_PLAIN, .n_cells = 256);
+    bough_branch root = prompt(9);
+    fork_of(root);
+    assert_ok(bough_branch_rewind(tree, root, 4));
+    read_on(root, words(1), 7);
+    struct bytes saved = save_bytes(0);
+    bough_snapshot *snapshot = open_bytes(saved);
+    assert_true(branch_at(snapshot, 1).fork_head == 9 && branch_at(snapshot, 1).n_inherited == 4);
+    bough_snapshot_free(snapshot);
+    bough_free(saved.at);
+}
+
 TEST(the_note_is_optional_and_bounded)
 {
     OPEN(TINY_PLAIN, .n_sequences = 1);
@@ -190,6 +204,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_shows_what_the_live_tree_shows),
         cmocka_unit_test(the_inherited_tokens_count_from_the_start_position),
+        cmocka_unit_test(what_a_parent_took_back_is_its_childs_own),
         cmocka_unit_test(the_note_is_optional_and_bounded),
         cmocka_unit_test(version_1_loads_and_goes_on),
         cmocka_unit_test(version_1_opens),

@@ -209,6 +209,15 @@ void accept_all(bough_branch branch, const char *const *spellings)
         assert_ok(bough_branch_accept(tree, branch, token_for(*spellings)));
 }
 
+void set_tracker(bough_branch branch, bough_tracker_options options)
+{
+    bough_tracker *tracker;
+    options.size = sizeof options;
+    assert_ok(bough_tracker_create(&options, &tracker));
+    assert_ok(bough_branch_set_tracker(tree, branch, tracker));
+    bough_tracker_free(tracker);
+}
+
 void set_gbnf(bough_branch branch, const char *text)
 {
     assert_ok(

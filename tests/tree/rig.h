@@ -80,6 +80,9 @@ void accept_all(bough_branch branch, const char *const *spellings);
 
 void set_gbnf(bough_branch branch, const char *text);
 
+/* The options need no size. */
+void set_tracker(bough_branch branch, bough_tracker_options options);
+
 /* prompt(1) under a GBNF grammar. */
 bough_branch prompt_under(const char *gbnf);
 

@@ -94,6 +94,20 @@ static void set_form(struct twin *twin)
     twin->place.n_bytes = 0;
 }
 
+/* The forms bring these stop strings about. */
+static void track(struct twin *twin)
+{
+    static const char *const stops[] = {NULL, "e c", ",", "k ", "a", ":1"};
+    twin->place.stop = stops[rng_int(&rng, 0, COUNT_OF(stops) - 1)];
+    twin->place.first_tracked = twin->n_tokens;
+    if (twin->place.stop)
+        set_tracker(twin->handle, (bough_tracker_options){.stops = &twin->place.stop,
+                                                          .n_stops = 1,
+                                                          .unit = BOUGH_UNIT_LINE});
+    else
+        assert_ok(bough_branch_set_tracker(tree, twin->handle, NULL));
+}
+
 static void set_bias(struct twin *twin)
 {
     bough_bias_entry entries[30];
@@ -112,7 +126,7 @@ static void accept(struct twin *twin)
     if (twin->n_tokens >= MAX_LENGTH) return;
     compare(twin);
     if (info_of(twin->handle).logits_dropped) return;
-    bough_token token = rng_int(&rng, 0, TINY_VOCAB - 1);
+    bough_token token = rng_int(&rng, 0, 2) ? rng_int(&rng, 0, TINY_VOCAB - 1) : token_for("\n");
     if (!may_accept(twin, token)) {
         assert_fails(bough_branch_accept(tree, twin->handle, token), BOUGH_ENOTOKEN, "");
         seen.refused++;
@@ -255,7 +269,10 @@ static void jump(void)
         size_t n_new;
         assert_ok(bough_branch_tokens(tree, handles[i], (size_t)twin->n_tokens, &forced, &n_new));
         assert_int_equal(n_new, n_forced[i]);
-        for (size_t j = 0; j < n_new; j++) note_accept(twin, forced[j]);
+        for (size_t j = 0; j < n_new; j++) {
+            assert_false(twin_boundary(twin).stopped);
+            note_accept(twin, forced[j]);
+        }
         seen.jumped += n_new > 0;
         if (!flags) note_decode(twin, twin->n_tokens - twin->n_decoded);
     }
@@ -328,7 +345,7 @@ static void move(void)
 {
     struct twin *twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
     for (int i = 0; i < 20 && !twin->handle; i++) twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
-    int roll = rng_int(&rng, 0, 159);
+    int roll = rng_int(&rng, 0, 169);
     if (!twin->handle || roll < 2)
         add_branch(NULL);
     else if (roll < 5 || (twin->poisoned && roll < 50))
@@ -361,6 +378,8 @@ static void move(void)
         place(twin);
     else if (roll < 144)
         save_and_load();
+    else if (roll < 154)
+        track(twin);
     else
         step();
 }
@@ -406,6 +425,7 @@ TEST(every_branch_matches_a_fresh_run_and_pressure_is_exact)
     assert_true(seen.aborted > 10 && seen.poisoned > 0 && seen.forwarded > 10);
     assert_true(seen.refused > 10 && seen.jumped > 10 && seen.swayed > 100);
     assert_true(seen.rewound > 100 && seen.recomputed > 50 && seen.placed > 20 && seen.loaded > 20);
+    CHECK(seen.stopped > 100 && seen.lines > 100, "%d stopped, %d lines", seen.stopped, seen.lines);
 }
 
 int main(void)

@@ -10,15 +10,6 @@ static void open_tree(void)
     OPEN_WITH_TEXT(TINY_PLAIN, .n_cells = 256, .n_sequences = 4);
 }
 
-static void set_tracker(bough_branch branch, bough_tracker_options options)
-{
-    bough_tracker *tracker;
-    options.size = sizeof options;
-    assert_ok(bough_tracker_create(&options, &tracker));
-    assert_ok(bough_branch_set_tracker(tree, branch, tracker));
-    bough_tracker_free(tracker);
-}
-
 static void stop_at(bough_branch branch, const char *stop)
 {
     set_tracker(branch, (bough_tracker_options){.stops = &stop, .n_stops = 1});

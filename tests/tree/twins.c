@@ -1,5 +1,7 @@
 #include "tree/twins.h"
 
+#include "engine/model.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -77,6 +79,7 @@ void note_accept(struct twin *twin, bough_token token)
     assert_true(may_accept(twin, token));
     twin->before[twin->n_tokens] = twin->place;
     twin->in_block[twin->n_tokens] = false;
+    twin->accepted[twin->n_tokens] = true;
     twin->tokens[twin->n_tokens++] = token;
     twin->place.n_bytes += (size_t)fit(twin, token);
     twin->place.metrics = metrics_of(twin->handle);
@@ -89,7 +92,7 @@ void note_decode(struct twin *twin, int n_tokens)
     for (int i = 0; i < n_tokens; i++) twin->cells[twin->n_decoded++] = n_cells_ever++;
     for (; twin->n_tokens < twin->n_decoded; twin->n_tokens++) {
         twin->before[twin->n_tokens] = twin->place;
-        twin->in_block[twin->n_tokens] = false;
+        twin->in_block[twin->n_tokens] = twin->accepted[twin->n_tokens] = false;
     }
     if (n_tokens > 0) twin->last_move = now;
 }
@@ -113,6 +116,54 @@ static int count_cells(bool resident_only)
     return n_cells;
 }
 
+static size_t tracked_bytes(const struct twin *twin, int index, const char **bytes)
+{
+    if (!twin->accepted[index]) return 0;
+    const struct token_table *table = &model->tokens;
+    size_t n_bytes;
+    *bytes = table_bytes(table, twin->tokens[index], &n_bytes);
+    return table_is_silent(table, twin->tokens[index]) ? 0 : n_bytes;
+}
+
+/* No token but "\n" itself has a line break. */
+bough_boundary twin_boundary(const struct twin *twin)
+{
+    static char text[MAX_TOKENS * 8];
+    static bough_text_cursor places[sizeof text];
+    bough_boundary found = {.has_tracker = twin->place.stop != NULL};
+    if (!twin->place.stop) return found;
+    size_t n = 0, line = 0;
+    for (int i = twin->place.first_tracked; i < twin->n_tokens; i++) {
+        const char *bytes = "";
+        for (size_t at = 0, n_bytes = tracked_bytes(twin, i, &bytes); at < n_bytes; at++, n++) {
+            text[n] = bytes[at];
+            places[n] = (bough_text_cursor){(size_t)i, at};
+        }
+        text[n] = '\0';
+        if (*bytes != '\n' || line + strspn(text + line, " \n") == n) continue;
+        found.n_units++;
+        found.unit_end.token = (size_t)i + 1;
+        line = n;
+    }
+    const char *stop = memmem(text, n, twin->place.stop, strlen(twin->place.stop));
+    found.stopped = stop != NULL;
+    if (stop) found.stop_start = places[stop - text];
+    return found;
+}
+
+static void check_boundary(const struct twin *twin)
+{
+    const bough_boundary got = boundary_of(twin->handle), expected = twin_boundary(twin);
+    CHECK(got.has_tracker == expected.has_tracker && got.n_units == expected.n_units &&
+              got.stopped == expected.stopped,
+          "move %d", now);
+    if (got.n_units) assert_memory_equal(&got.unit_end, &expected.unit_end, sizeof got.unit_end);
+    const bough_text_cursor *start = &got.stop_start;
+    assert_memory_equal(start, &expected.stop_start, sizeof *start);
+    seen.stopped += got.stopped;
+    seen.lines += got.n_units > 0;
+}
+
 static void check_twin(const struct twin *twin, const bough_branch_info *info)
 {
     assert_true(info->parent == twin->parent && info->poisoned == twin->poisoned);
@@ -127,6 +178,7 @@ static void check_twin(const struct twin *twin, const bough_branch_info *info)
     bough_metrics metrics = metrics_of(twin->handle);
     assert_memory_equal(&metrics, &twin->place.metrics, sizeof metrics);
     check_mask(twin);
+    check_boundary(twin);
     if (info->has_logits && !info->logits_dropped) check_pick(twin);
 }
 

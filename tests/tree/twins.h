@@ -1,6 +1,7 @@
 /* A plain model of the tree, in which each branch has arrays of its own, and the checks of the real
  * tree against it. Logits are compared with a fresh run on stock llama.cpp, pressure (T8) with the
- * engine's own count, masks with a place in a repeating form, and picks with a dense bias. */
+ * engine's own count, masks with a place in a repeating form, picks with a dense bias, and
+ * trackers with a search of the whole text. */
 #ifndef BOUGH_TESTS_TWINS_H
 #define BOUGH_TESTS_TWINS_H
 
@@ -13,6 +14,8 @@ struct place {
     const char *form; /* NULL, or the text that its grammar repeats, where ? is any letter */
     size_t n_bytes;   /* accepted under that grammar */
     bough_metrics metrics;
+    const char *stop;  /* NULL, or the stop string of a tracker of lines, */
+    int first_tracked; /* which was set before this token */
 };
 
 struct twin {
@@ -25,7 +28,8 @@ struct twin {
 
     bough_token tokens[MAX_TOKENS]; /* with ROW() for rows */
     int cells[MAX_TOKENS];          /* a number that is never reused, for each decoded token */
-    bool in_block[MAX_TOKENS];      /* a row that more of its block follow */
+    bool accepted[MAX_TOKENS];
+    bool in_block[MAX_TOKENS]; /* a row that more of its block follow */
     bool poisoned;
 };
 
@@ -34,7 +38,7 @@ extern int now;
 extern enum tiny_kind kind;
 extern struct seen {
     int compared, tipped, full, aborted, poisoned, forwarded, refused, jumped, swayed;
-    int rewound, recomputed, parked, waves, placed, loaded;
+    int rewound, recomputed, parked, waves, placed, loaded, stopped, lines;
 } seen;
 
 /* The first live twin from `twin` on, or NULL. */
@@ -50,6 +54,9 @@ struct twin *find(bough_branch handle);
 bool has_children(const struct twin *parent);
 
 bool may_accept(const struct twin *twin, bough_token token);
+
+/* From the twin's tokens alone. */
+bough_boundary twin_boundary(const struct twin *twin);
 
 /* Record what the real branch has done. The metrics after an accept are read from it. */
 void note_accept(struct twin *twin, bough_token token);

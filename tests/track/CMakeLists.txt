@@ -1,0 +1,1 @@
+bough_c_test(tracker test_tracker.c)
