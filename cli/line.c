@@ -4,6 +4,7 @@
 
 #include "program.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,13 +21,16 @@ static struct span find_field(const char *text, const char *quoted_name)
     return (struct span){0};
 }
 
-/* It may be in quotes, as the seed of a result is. */
+/* It may be in quotes, as the seed of a result is, or end in ".0", as from a table with gaps. */
 static bool read_whole(struct span span, uint64_t *number)
 {
-    size_t n_quotes = *span.bytes == '"', n_digits = strspn(span.bytes + n_quotes, "0123456789");
+    size_t n_quotes = *span.bytes == '"';
+    char *end;
     errno = 0;
-    *number = strtoull(span.bytes + n_quotes, NULL, 10);
-    return errno == 0 && n_digits > 0 && n_digits + 2 * n_quotes == span.n_bytes;
+    *number = strtoull(span.bytes + n_quotes, &end, 10);
+    if (errno || !isdigit((unsigned char)span.bytes[n_quotes])) return false;
+    if (*end == '.') end += 1 + strspn(end + 1, "0");
+    return end + n_quotes == span.bytes + span.n_bytes;
 }
 
 static int read_settings(const char *text, struct line *line)
@@ -67,7 +71,7 @@ int line_parse(const char *text, size_t n_bytes, struct line *line)
                               JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL |
                                   JSON_REJECT_DUPLICATES,
                               &error);
-    if (!root) return fail("it is not JSON: %s, at column %d", error.text, error.column);
+    if (!root) return fail("it is not one whole JSON object: %s, at column %d", error.text, error.column);
     int code = read_fields(text, root, line);
     json_decref(root);
     return code;

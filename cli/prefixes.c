@@ -112,6 +112,14 @@ static bough_status read_newest(struct prefixes *prefixes, const struct prompt *
     return status == BOUGH_OK ? place_rest(prefixes->tree, *branch, prompt, *n_shared) : status;
 }
 
+/* A recurrent model goes back to a checkpoint, and parked cells may have been dropped. */
+static uint64_t count_replayed(const bough_tree *tree)
+{
+    bough_tree_info info = {0};
+    bough_tree_get_info(tree, &info, sizeof info);
+    return info.n_replayed;
+}
+
 bough_status prefixes_read(struct prefixes *prefixes, const struct prompt *prompt,
                            bough_branch *root, size_t *n_shared)
 {
@@ -120,7 +128,9 @@ bough_status prefixes_read(struct prefixes *prefixes, const struct prompt *promp
     prefixes->branches[newest] = 0;
     prefixes->spellings[newest] = spelling_of(prompt);
     if (!prefixes->spellings[newest].tokens) return BOUGH_ENOMEM;
+    uint64_t n_replayed = count_replayed(prefixes->tree);
     bough_status status = read_newest(prefixes, prompt, n_shared);
+    *n_shared -= least(*n_shared, count_replayed(prefixes->tree) - n_replayed);
     if (status == BOUGH_OK)
         status = bough_branch_fork(prefixes->tree, prefixes->branches[newest], BOUGH_FORK_DETACHED,
                                    root);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,23 @@ enum { N_DESCRIPTORS = 4, MAX_LISTED_CHILDREN = 256 };
 
 static const char guard_text[] = "trap '' HUP INT TERM; read -r line; kill -s KILL 0";
 static int lifeline[2] = {-1, -1};
+
+/* A signal that ends the program waits until the commands' strays are dead. */
+static const int ending_signals[] = {SIGHUP, SIGQUIT, SIGTERM};
+static atomic_bool is_busy;
+static atomic_int ending_signal;
+
+static void die_of(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void on_ending_signal(int number)
+{
+    ending_signal = number;
+    if (!is_busy) die_of(number);
+}
 
 /* ---- Strays ------------------------------------------------------------------------------ */
 
@@ -128,6 +146,13 @@ static bool prepare(void)
 {
     if (lifeline[1] >= 0) return true;
     signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to wait for */
+    for (size_t i = 0; i < LENGTH_OF(ending_signals); i++) {
+        struct sigaction action;
+        if (sigaction(ending_signals[i], NULL, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+        action.sa_handler = on_ending_signal;
+        action.sa_flags = SA_RESTART;
+        sigaction(ending_signals[i], &action, NULL);
+    }
     n_inherited = list_children(inherited);
 #ifdef __linux__
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -175,6 +200,7 @@ static int spawn_guarded(const struct command *command, const int *fds, struct p
 int process_start(const struct command *command, struct process *process)
 {
     *process = (struct process){.out.fd = -1, .err.fd = -1};
+    is_busy = true;
     int fds[N_DESCRIPTORS] = {-1, -1, -1, -1};
     bool opened = prepare() && open_inlet(command->input, command->n_input_bytes, &fds[0]) &&
                   open_outlet(&process->out, &fds[1]) && open_outlet(&process->err, &fds[2]) &&
@@ -257,6 +283,7 @@ void process_poll(struct process *processes, size_t n)
         if (process->out.fd < 0 && process->err.fd < 0) wait_ms = STATUS_WAIT_MS;
     }
     poll(fds, n_fds, wait_ms);
+    if (ending_signal) process_end_all(processes, n);
 
     bool any_runs = false;
     for (size_t i = 0; i < n; i++) {
@@ -275,4 +302,6 @@ void process_end_all(struct process *processes, size_t n)
         processes[i].state = PROCESS_IDLE;
     }
     if (any_ran) kill_strays();
+    is_busy = false;
+    if (ending_signal) die_of(ending_signal);
 }

@@ -49,7 +49,7 @@ int process_start(const struct command *command, struct process *process);
  * had started is killed with them. */
 void process_poll(struct process *processes, size_t n);
 
-/* Kills those that are running, and leaves all idle. */
+/* Kills those that are running, and leaves all idle. Call it after any start. */
 void process_end_all(struct process *processes, size_t n);
 
 #endif

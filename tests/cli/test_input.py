@@ -4,8 +4,10 @@ import fcntl
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
+import time
 
 import pytest
 from program import BOUGH, bough, refusal, strict_json
@@ -70,13 +72,20 @@ def test_a_line_gives_what_a_run_of_its_own_does(run, toy, command):
 
 
 def test_prefixes_are_read_once_and_passes_are_shared(run):
-    """A token is a byte, and a space three. The start of the first line has to outlast 60 others."""
+    """A token is a byte. The start of the first line has to outlast 60 others."""
     texts = ["a" * 500 + "?", *["b" * 50 + chr(48 + i) for i in range(60)], "a" * 500 + "!"]
     flags = ["--raw", "--max-tokens", 10, "--ignore-eos"]
     results, summary = run(prompts(*texts), "run", *flags)
     assert [result["cached_tokens"] for result in results] == [0, 0, *[50] * 59, 500]
     assert "of which 612 were read" in summary and "620 tokens, 20 steps" in summary
     assert len({result["seed"] for result in results}) == len(texts)
+
+
+def test_a_recurrent_model_reads_a_prefix_again_only_for_its_checkpoint(recurrent_model):
+    lines = prompts(*[" a" * 200 + f" {word}" for word in ["one", "two", "six", "ten"]])
+    args = ["-m", recurrent_model, "-t", 1, "--raw", "--max-tokens", 1, "--input", "-"]
+    results = parse(bough("run", *args, stdin=lines).stdout)
+    assert [result["cached_tokens"] for result in results] == [0, 0, 200, 200]
 
 
 def test_the_cache_grows_for_a_long_line_unless_its_size_is_given(run):
@@ -107,7 +116,7 @@ def test_messages_and_a_lines_own_settings(run):
         {"prompt": "Hi\n", "messages": None, "seed": None},
         {"messages": [user], "seed": "5", "other": [1e30, 10**30]},
         {"messages": [system, user]},
-        {"prompt": "Hi", "seed": 2**64 - 1, "max_tokens": 1},
+        {"prompt": "Hi", "seed": 2**64 - 1, "max_tokens": 1.0},
         {"prompt": "<|im_end|>"},
     ]
     results, _ = run(jsonl(lines), "run", *WORDS, "--system", "S")
@@ -130,7 +139,7 @@ def test_lines_are_turns_after_a_saved_leaf(run, toy, tmp_path):
 
 def test_a_bad_line_is_named_and_the_rest_run(run):
     cases = [
-        (b'{"prompt": "a"', "not JSON"),
+        (b'{"prompt": "a"', "not one whole JSON object"),
         (b'["a"]', "not a JSON object"),
         (b'{"text": "a"}', "neither"),
         (b'{"prompt": "a", "messages": []}', "both"),
@@ -218,6 +227,32 @@ class TestRerun:
         assert [row["status"] for row in parse(self.path.read_text())] == [0, 2, 0, 0, 0]
         run(self.LINES.replace(b"\n", b"\r\n\n"), *self.flags)
         self.check_kept([0, 2, 3])
+
+    @pytest.mark.parametrize("kept", [[0], [0, 2, 4]])
+    def test_a_full_disk_costs_no_result(self, run, toy, kept):
+        self.path.write_bytes(b"".join(self.rows[i] for i in kept))
+        limit = len(b"".join(self.rows[:2])) - 50
+        done = subprocess.run(
+            [BOUGH, *map(str, [*self.flags, *toy]), "--input", "-"],
+            input=self.LINES,
+            capture_output=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+        )
+        assert done.returncode == 2 and done.stderr.count(b"File too large") == 1
+        run(self.LINES, *self.flags)
+        self.check_kept(kept)
+
+    def test_ctrl_c_in_a_rewrite_keeps_old_and_new(self, toy):
+        self.path.write_bytes(b"".join(self.rows[2:]))
+        args = [BOUGH, *map(str, [*self.flags, *toy]), "--input", "-"]
+        with subprocess.Popen(args, stdin=subprocess.PIPE, bufsize=0) as process:
+            process.stdin.write(prompts("a"))
+            draft = self.path.with_name("out.jsonl.bough-part")
+            while process.poll() is None and not (draft.exists() and draft.stat().st_size):
+                time.sleep(0.01)
+            process.send_signal(signal.SIGINT)
+            assert process.wait() == 130
+        assert [row["index"] for row in parse(self.path.read_text())] == [0, 2, 3, 4]
 
     def test_other_input_or_settings_leave_the_file_alone(self, run, toy, tmp_path_factory):
         other_model = write_toy(tmp_path_factory.mktemp("other") / "toy.gguf", seed=1)

@@ -116,7 +116,8 @@ def test_a_spent_budget_gives_the_best_so_far(toy):
 def test_no_verifier_outlives_bough(toy, tmp_path, number):
     """The second run hangs. It holds a pipe open, so the pipe's end shows that it is gone."""
     os.mkfifo(tmp_path / "pipe")
-    verifier = "mkdir once && exit; exec >pipe; sleep 100 & echo hanging; sleep 100"
+    wrapper = "" if number == signal.SIGKILL else "timeout 100"  # which leaves the process group
+    verifier = f"mkdir once && exit; exec >pipe; {wrapper} sh -c 'echo hanging; sleep 100' & wait"
     args = ["search", "beam", *toy, *PAIRS, "--json", "--verify", verifier, "--verify-timeout", 99]
     with (
         subprocess.Popen([BOUGH, *map(str, args)], cwd=tmp_path, stdout=subprocess.PIPE) as process,
@@ -130,6 +131,8 @@ def test_no_verifier_outlives_bough(toy, tmp_path, number):
         result = strict_json(printed)
         assert (process.returncode, result["search"]["end"]) == (130, "cancelled")
         assert column(result, "passed")[:2] == [True, False]
+    else:
+        assert process.returncode == -number
 
 
 def test_the_tree_spells_the_candidates(run, tmp_path):
