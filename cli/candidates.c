@@ -96,6 +96,7 @@ static bough_status take_candidates(struct generation *generation, struct outcom
             .stopped = candidate->finish == BOUGH_FINISH_STOP,
             .cut_short = !candidate->complete,
             .failed = !candidate->passed,
+            .unfinished = candidate->finish == BOUGH_FINISH_NONE,
             .n_samples = candidate->n_samples,
             .score = candidate->score,
             .weight = candidate->weight};

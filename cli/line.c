@@ -71,7 +71,8 @@ int line_parse(const char *text, size_t n_bytes, struct line *line)
                               JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL |
                                   JSON_REJECT_DUPLICATES,
                               &error);
-    if (!root) return fail("it is not one whole JSON object: %s, at column %d", error.text, error.column);
+    if (!root)
+        return fail("it is not one whole JSON object: %s, at column %d", error.text, error.column);
     int code = read_fields(text, root, line);
     json_decref(root);
     return code;

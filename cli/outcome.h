@@ -18,7 +18,7 @@ struct reply {
     bool stopped;    /* by an end token, a stop string, or the end of its grammar */
     bool cut_short;  /* its grammar does not let the text end here */
 
-    bool failed; /* these four are a search's, as in bough_candidate */
+    bool failed, unfinished; /* these five are a search's, as in bough_candidate */
     size_t n_samples;
     double score, weight;
 

@@ -27,8 +27,11 @@ struct prefixes {
 
     size_t n_kept, n_reads;
     struct spelling spellings[MAX_PREFIXES + 1];
-    bough_branch branches[MAX_PREFIXES + 1];
-    size_t last_reads[MAX_PREFIXES + 1]; /* `n_reads` when each was last of use */
+    struct kept_prompt {
+        bough_branch branch;
+        size_t last_read; /* `n_reads` when it was last of use */
+        bool lacks_checkpoint;
+    } kept[MAX_PREFIXES + 1];
 };
 
 /* Gives a new root that holds the origin and then the prompt, and how many of the prompt's tokens

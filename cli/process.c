@@ -148,7 +148,8 @@ static bool prepare(void)
     signal(SIGCHLD, SIG_DFL); /* were it ignored, there would be no status to wait for */
     for (size_t i = 0; i < LENGTH_OF(ending_signals); i++) {
         struct sigaction action;
-        if (sigaction(ending_signals[i], NULL, &action) != 0 || action.sa_handler != SIG_DFL) continue;
+        if (sigaction(ending_signals[i], NULL, &action) != 0 || action.sa_handler != SIG_DFL)
+            continue;
         action.sa_handler = on_ending_signal;
         action.sa_flags = SA_RESTART;
         sigaction(ending_signals[i], &action, NULL);

@@ -43,6 +43,7 @@ static json_t *reply_json(const struct job *job, const struct reply *reply, bool
     if (job->search.active) {
         object = result_add(object, "score", result_logprob(reply->score));
         object = result_add(object, "passed", json_boolean(!reply->failed));
+        object = result_add(object, "finished", json_boolean(!reply->unfinished));
         object = result_add(object, "samples", json_integer((json_int_t)reply->n_samples));
         object = result_add(object, "weight", result_logprob(reply->weight));
     }
@@ -133,7 +134,8 @@ static void print_heading(FILE *out, const struct screen *screen, const struct j
     else if (reply->n_tokens)
         fprintf(out, " mean %.3f", reply_mean(reply));
     fprintf(out, "%s%s  logprob %.2f, %zu token%s, %s", screen->plain, screen->dim, reply->logprob,
-            reply->n_tokens, plural(reply->n_tokens), finish_of(reply));
+            reply->n_tokens, plural(reply->n_tokens),
+            reply->unfinished ? "unfinished" : finish_of(reply));
     if (reply->cut_short) fputs(", incomplete", out);
     if (job->search.active) print_standing(out, job, reply);
     print_answer(out, job, reply);

@@ -18,9 +18,9 @@ static int mix_flags(uint64_t *hash, const struct job *job)
     size_t n_bytes = 0;
     FILE *out = open_memstream(&text, &n_bytes);
     if (!out) return fail("out of memory");
-    const struct flag *const own[] = {prompt_flags,   count_flags, reply_flags,
-                                      decoding_flags, seed_flags,  bias_flags};
-    for (size_t i = 0; i < LENGTH_OF(own); i++) flags_write(own[i], job, out);
+    const struct flag *const own[] = {prompt_flags, count_flags, reply_flags, decoding_flags,
+                                      seed_flags,   bias_flags,  NULL};
+    for (size_t i = 0; own[i]; i++) flags_write(own[i], job, out);
     flags_write(chat_flags, &job->chat, out);
     flags_write(picture_flags, &job->pictures, out);
     flags_write(constraint_flags, &job->constraint, out);
@@ -30,8 +30,8 @@ static int mix_flags(uint64_t *hash, const struct job *job)
         if (job->load || job->search.options.method == BOUGH_SEARCH_SMC)
             fputc(flag_given(&job->given, (const char *)&job->sampling + flag->offset), out);
     flags_write(verify_flags, &job->verify, out);
-    const struct flag *const searching[] = {search_flags, sample_flags, method_flags};
-    for (size_t i = 0; i < LENGTH_OF(searching); i++) flags_write(searching[i], &job->search, out);
+    const struct flag *const searching[] = {search_flags, sample_flags, method_flags, NULL};
+    for (size_t i = 0; searching[i]; i++) flags_write(searching[i], &job->search, out);
     fprintf(out, "%d %d %d", job->search.active, job->search.options.method, job->tree.cache_type);
     int code = fclose(out) == 0 ? EXIT_OK : fail("out of memory");
     mix(hash, text, n_bytes);

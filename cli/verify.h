@@ -34,6 +34,6 @@ struct verifier {
 
 /* A bough_scorer_fn, for a struct verifier. After Ctrl-C or the deadline, the candidates that it
  * has not got to do not pass. It fails only with the tally's `error` set. */
-bough_status verify_candidates(bough_candidate *const *candidates, size_t n, void *verifier);
+bough_status verify_candidates(bough_candidate *const *candidates, size_t n, void *user);
 
 #endif

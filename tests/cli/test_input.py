@@ -81,11 +81,13 @@ def test_prefixes_are_read_once_and_passes_are_shared(run):
     assert len({result["seed"] for result in results}) == len(texts)
 
 
-def test_a_recurrent_model_reads_a_prefix_again_only_for_its_checkpoint(recurrent_model):
-    lines = prompts(*[" a" * 200 + f" {word}" for word in ["one", "two", "six", "ten"]])
+def test_a_recurrent_model_reads_a_prefix_again_only_at_first(recurrent_model):
+    lines = prompts(
+        *[" a" * 200 + f" {word}" for word in ["one", "two", "six", "ten", "red", "tan"]]
+    )
     args = ["-m", recurrent_model, "-t", 1, "--raw", "--max-tokens", 1, "--input", "-"]
     results = parse(bough("run", *args, stdin=lines).stdout)
-    assert [result["cached_tokens"] for result in results] == [0, 0, 200, 200]
+    assert [result["cached_tokens"] for result in results] == [0, 0, 0, 200, 200, 200]
 
 
 def test_the_cache_grows_for_a_long_line_unless_its_size_is_given(run):

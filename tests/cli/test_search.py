@@ -108,6 +108,7 @@ def test_a_spent_budget_gives_the_best_so_far(toy):
         done = bough("search", "best", *toy, *ENDLESS, "-n", 64, "--json", f"--budget-{end}", value)
         result = strict_json(done.stdout)
         assert result["search"]["end"] == end and f"spent its --budget-{end}" in done.stderr
+        assert not any(column(result, "finished"))
         assert 0 < len(result["branches"][0]["text"]) < 4000
         assert result["search"]["tokens"] == 20 or end == "seconds"
 
