@@ -5,6 +5,7 @@
 #include "base/utf8.h"
 #include "base/util.h"
 #include "chat/markup.h"
+#include "chat/messages.h"
 #include "chat/tools.h"
 #include "engine/vocab.h"
 
@@ -111,18 +112,6 @@ static bough_status check_options(const bough_reply_options *options)
     return options->format ? check_format(options) : BOUGH_OK;
 }
 
-static bough_status read_tools(const char *text, json_t **tools)
-{
-    if (strnlen(text, BOUGH_MAX_GRAMMAR_BYTES + 1) > BOUGH_MAX_GRAMMAR_BYTES)
-        return FAIL(BOUGH_ELIMIT, "tools: they have more than %zu bytes", BOUGH_MAX_GRAMMAR_BYTES);
-    json_error_t error;
-    *tools = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-    if (*tools) return tools_check(*tools);
-    if (json_error_code(&error) == json_error_out_of_memory) return FAIL_NO_MEMORY();
-    return FAIL(BOUGH_EINVAL, "tools: line %d, column %d: %s", error.line, error.column,
-                error.text);
-}
-
 static bough_status keep_named(json_t *tools, const char *name)
 {
     for (size_t i = json_array_size(tools); i-- > 0;)
@@ -135,7 +124,8 @@ static bough_status keep_named(json_t *tools, const char *name)
 static bough_status fill_form(bough_reply_form *form, const bough_reply_options *options)
 {
     bough_tool_choice choice = options->tool_choice;
-    TRY(read_tools(options->tools ? options->tools : "[]", &form->tools));
+    TRY(chat_json_read("tools", options->tools ? options->tools : "[]", JSON_ARRAY, &form->tools));
+    TRY(tools_check(form->tools));
     if (choice == BOUGH_TOOLS_NAMED) TRY(keep_named(form->tools, options->tool_name));
     form->may_call = choice != BOUGH_TOOLS_NONE && json_array_size(form->tools) > 0;
     form->must_call = choice == BOUGH_TOOLS_REQUIRED || choice == BOUGH_TOOLS_NAMED;

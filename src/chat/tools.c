@@ -61,7 +61,6 @@ static bough_status check_tool(const json_t *tools, size_t i)
 
 bough_status tools_check(const json_t *tools)
 {
-    if (!json_is_array(tools)) return FAIL(BOUGH_EINVAL, "tools: they are not an array");
     if (json_array_size(tools) > BOUGH_MAX_TOOLS)
         return FAIL(BOUGH_ELIMIT, "tools: there are %zu, and the most is %d",
                     json_array_size(tools), BOUGH_MAX_TOOLS);

@@ -4,7 +4,7 @@
 
 #include "chat/dialect.h"
 
-/* Refuses what is not an array of OpenAI's functions, each with a name of its own. The message
+/* Refuses an array unless it holds OpenAI's functions, each with a name of its own. The message
  * starts with "tools: ". */
 bough_status tools_check(const json_t *tools);
 

@@ -1,13 +1,16 @@
 """The calls that real templates write, as jinja2 renders them, are read back as those calls."""
 
+import gzip
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 from jinja2.sandbox import SandboxedEnvironment
 from program import ROOT
 from replies import read_replies, tool
+from schemas import Probe, spell
 
 FOLDER = Path(os.environ.get("BOUGH_CASES", ROOT.parent / "shared" / "cases")) / "templates"
 
@@ -131,3 +134,32 @@ def test_every_template_shows_the_tools_and_past_calls_in_the_form_that_is_read(
     closed = 2  # so that reasoning markers in the prompt are only text
     [reply] = read_replies(source, TOOLS, texts=[response.prompt], reasoning=closed).replies
     assert calls_of(reply)[-2:] == CALLS
+
+
+def test_maskbench_schemas_hold_as_the_tools_of_one_grammar(capsys):
+    with gzip.open(FOLDER.parent / "maskbench.jsonl.gz") as lines, Probe() as probe:
+        cases = [
+            case
+            for case in map(json.loads, lines)
+            if case["schema"].get("type") == "object"
+            and not re.search(r"\d{19}", spell(case["schema"]))  # past 64 bits
+            and probe.ask(case["schema"]).status == "BOUGH_OK"
+        ]
+    source = "{% for m in messages %}{{ m.content }}{% endfor %}"
+    n_valid = n_accepted = 0
+    for first in range(0, len(cases), 16):
+        group = cases[first : first + 16]
+        tools = [tool(f"t{i}", case["schema"]) for i, case in enumerate(group)]
+        tests = [(f"t{i}", test) for i, case in enumerate(group) for test in case["tests"]]
+        calls = [spell([{"name": name, "arguments": test["data"]}]) for name, test in tests]
+        texts = [f"<tool_call>{call}</tool_call>" for call in calls]
+        response = read_replies(source, tools, texts=texts, required=True)
+        assert response.error == ""
+        for (name, test), reply in zip(tests, response.replies, strict=True):
+            if reply.accepted:
+                assert test["valid"] and calls_of(reply) == [(name, test["data"])], reply
+            n_valid += test["valid"]
+            n_accepted += reply.accepted
+    with capsys.disabled():
+        print(f"\n{n_accepted} of {n_valid} valid calls accepted, of {len(cases)} tools")
+    assert n_accepted > 0.75 * n_valid

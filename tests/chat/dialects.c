@@ -135,7 +135,8 @@ char *parts_summary(bough_reply *reply)
     add_shown(&summary, parts.reasoning, parts.n_reasoning_bytes);
     build_text(&summary, "|");
     add_shown(&summary, parts.content, parts.n_content_bytes);
-    for (const bough_call *call = parts.calls; call != parts.calls + parts.n_calls; call++) {
+    for (size_t i = 0; i < parts.n_calls; i++) {
+        const bough_call *call = &parts.calls[i];
         build_text(&summary, "|");
         build_text(&summary, call->name);
         build_text(&summary, " ");

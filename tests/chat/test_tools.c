@@ -182,7 +182,7 @@ TEST(bad_tools_are_refused)
 {
     static const char *const cases[][2] = {
         {"[", "line 1"},
-        {"{}", "not an array"},
+        {"{}", "an array"},
         {"[{\"name\": \"a\"}]", "tool 0 is not"},
         {"[" TOOL("a", "{}") ", " TOOL("", "{}") "]", "tool 1 needs a `name`"},
         {"[" TOOL("a\\\"", "{}") "]", "needs a `name`"},
