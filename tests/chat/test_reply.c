@@ -353,7 +353,7 @@ TEST(it_does_not_matter_how_a_reply_is_cut)
             char *whole = reply_summary(form, text.bytes, text.n_bytes, NULL);
             char *cut = reply_summary(form, text.bytes, text.n_bytes, &rng);
             CHECK(strcmp(whole, cut) == 0, "'%s' gives '%s' and '%s'", text.bytes, whole, cut);
-            CHECK(count_of(whole, "§") == count_of(text.bytes, "§"), "'%s' loses text: '%s'",
+            CHECK(count_of(whole, "§") == count_of(built_text(&text), "§"), "'%s' loses text: '%s'",
                   text.bytes, whole);
             n_calls += count_of(whole, BED);
             bough_free(whole);

@@ -132,10 +132,10 @@ struct compiler {
     struct budget *budget;
     json_t *root;
     enum draft draft;
-    struct refs *refs; /* NULL until one is followed */
+    struct refs *refs;   /* NULL until one is followed */
     uint32_t first_rule; /* for the blanks; a value's rule is this plus its id */
     bool lenient;
-    bool closed; /* see schema_embed() */
+    bool closed;  /* see schema_embed() */
     bool rounded; /* an integer was too big for Jansson, so all were read as doubles */
     size_t n_warnings;
     origin narrowed;            /* a keyword that is enforced more strictly than it means, or 0 */
