@@ -111,8 +111,8 @@ int explore_switch(struct session *session, char *argument);
 int explore_prune(struct session *session, char *argument);
 int explore_new(struct session *session, char *nothing);
 int explore_show(struct session *session, char *argument);
-int explore_save(struct session *session, char *path);
-int explore_load(struct session *session, char *path);
+int explore_save(struct session *session, char *word);
+int explore_load(struct session *session, char *word);
 
 /* Unless `whole`, only the branches around the current one that fit the terminal. */
 int explore_draw(const struct session *session, bool whole);
