@@ -104,14 +104,14 @@ static char *trim(char *text)
     return text;
 }
 
-/* Gives no command for a blank line or a comment. Text is all that follows the first blank. */
+/* Gives no command for a blank line or a comment. A text keeps the blanks at its start. */
 static int parse(char *line, const struct command **command, char **argument)
 {
-    line += strspn(line, " \t");
+    line = trim(line);
     if (*line == '\0' || *line == '#') return EXIT_OK;
     if (isdigit((unsigned char)*line)) {
         *command = find_command("switch");
-        *argument = trim(line);
+        *argument = line;
         return EXIT_OK;
     }
     char *rest = line + strcspn(line, " \t");

@@ -174,7 +174,7 @@ def test_a_full_context_keeps_what_was_written(make_model):
 
 
 def test_a_script_as_windows_saves_it(model):
-    script = "\ufefftype café\r\n\r\n# a comment\r\n  SHOW \r\nquit\r\nshow".encode()
+    script = "\ufefftype café \r\n\r\n# a comment\r\n  SHOW \r\nquit\r\nshow".encode()
     output = bough("explore", "-m", model, "-t", 1, "-c", 256, stdin=script).stdout
     assert re.fullmatch(r"\*\[0\] 5 tokens: café\ncafé\n", output)
 

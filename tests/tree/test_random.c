@@ -345,7 +345,8 @@ static void move(void)
 {
     struct twin *twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
     for (int i = 0; i < 20 && !twin->handle; i++) twin = &twins[rng_int(&rng, 0, N_TWINS - 1)];
-    int roll = rng_int(&rng, 0, 169);
+    if (twin->handle && rng_int(&rng, 0, 15) == 0) track(twin);
+    int roll = rng_int(&rng, 0, 159);
     if (!twin->handle || roll < 2)
         add_branch(NULL);
     else if (roll < 5 || (twin->poisoned && roll < 50))
@@ -378,8 +379,6 @@ static void move(void)
         place(twin);
     else if (roll < 144)
         save_and_load();
-    else if (roll < 154)
-        track(twin);
     else
         step();
 }
@@ -422,7 +421,8 @@ TEST(every_branch_matches_a_fresh_run_and_pressure_is_exact)
            seen.loaded);
     CHECK(seen.tipped < seen.compared / 50, "%d results with experts were off", seen.tipped);
     assert_true(seen.compared > 1000 && seen.full > 10 && seen.parked > 1000 && seen.waves > 100);
-    assert_true(seen.aborted > 10 && seen.poisoned > 0 && seen.forwarded > 10);
+    CHECK(seen.aborted > 10 && seen.poisoned > 0 && seen.forwarded > 10, "%d forwarded",
+          seen.forwarded);
     assert_true(seen.refused > 10 && seen.jumped > 10 && seen.swayed > 100);
     assert_true(seen.rewound > 100 && seen.recomputed > 50 && seen.placed > 20 && seen.loaded > 20);
     CHECK(seen.stopped > 100 && seen.lines > 100, "%d stopped, %d lines", seen.stopped, seen.lines);
