@@ -17,7 +17,9 @@ target_link_options(fuzz_jinja PRIVATE -fsanitize=fuzzer)
 # Replies and tools.
 bough_c_test(reply test_reply.c dialects.c vocabulary.c)
 bough_c_test(tools test_tools.c dialects.c vocabulary.c)
-bough_c_test(real_replies test_real_replies.c dialects.c)
+if(NOT BOUGH_SANITIZE) # too slow there, and the example takes the same path
+  bough_c_test(real_replies test_real_replies.c dialects.c)
+endif()
 add_executable(reply_probe reply_probe.c)
 target_link_libraries(reply_probe PRIVATE test_support)
 bough_python_test(drawn_replies test_replies.py)

@@ -39,7 +39,8 @@ PIECES = [
     *string.digits,
     *'{}[]":,' * 3,
     *" \n\\<>.-_éCA",
-    *["<think>", "</think>", "</tool_call>", "[ARGS]", "[CALL_ID]", '", "parameters": ', "true"],
+    *["<think>", "</think>"] * 8,
+    *["</tool_call>", "[ARGS]", "[CALL_ID]", '", "parameters": ', "true"],
     *SCHEMAS,
 ]
 
