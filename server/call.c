@@ -83,8 +83,9 @@ bool call_check_queue(struct call *call, const char *param, enum scheduler_answe
 }
 
 /* libmicrohttpd does not read from a connection while a route runs, so it cannot tell. */
-static bool has_left(int socket)
+bool call_has_left(void *call)
 {
+    int socket = ((const struct call *)call)->socket;
     struct pollfd watch = {.fd = socket, .events = POLLIN | POLLRDHUP};
     if (poll(&watch, 1, 0) <= 0) return false;
     return watch.revents != POLLIN || recv(socket, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
@@ -93,7 +94,7 @@ static bool has_left(int socket)
 bool call_is_wanted(struct call *call)
 {
     if (call->server->aborting) return fail_stopping(call);
-    if (has_left(call->socket)) return call_fail(call, STATUS_GONE, NULL, "the client has left");
+    if (call_has_left(call)) return call_fail(call, STATUS_GONE, NULL, "the client has left");
     return call_is_well(call);
 }
 

@@ -68,6 +68,9 @@ static inline bool call_is_well(const struct call *call)
 /* False, with a fault, once the client has left or the server gives up on its requests. */
 bool call_is_wanted(struct call *call);
 
+/* A task's `should_abort`: it only looks at the socket, so any thread may ask. */
+bool call_has_left(void *call);
+
 /* Answers with a value or a text, and gives up the caller's hold on it. */
 void call_send_json(struct call *call, json_t *value);
 void call_send_text(struct call *call, unsigned status, const char *type, struct text *text);

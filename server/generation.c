@@ -6,6 +6,9 @@
 
 enum { ID_LETTERS = 24, EVENTS_AT_ONCE = 64 };
 
+/* The scheduler watches the client, and wakes the route. Only a server that gives up does not. */
+enum { LONE_WAIT_MS = 250 };
+
 static void release(void *state)
 {
     struct generation *generation = state;
@@ -64,6 +67,8 @@ bool generation_submit(struct generation *generation, const bough_segment *segme
     struct task_request request = generation->settings.request;
     request.segments = segments;
     request.n_segments = n_segments;
+    request.should_abort = call_has_left;
+    request.abort_user = generation->call;
     struct scheduler_error error = {0};
     enum scheduler_answer answer =
         scheduler_submit(generation->call->server->models.scheduler, &request,
@@ -141,6 +146,7 @@ static bool take_event(struct generation *generation, size_t prompt, int timeout
     case TASK_FINISH: advance(generation, prompt, &event); break;
     case TASK_DONE: conclude(generation, prompt, event.usage); break;
     case TASK_FAILED:
+        if (!call_is_wanted(generation->call)) break;
         call_check(generation->call, blame(generation, event.error->status), event.error->status,
                    event.error->message);
         break;
@@ -157,7 +163,8 @@ static bool pump(struct call *call)
     for (size_t prompt = 0; prompt < generation->n_prompts; prompt++)
         for (size_t i = 0; i < EVENTS_AT_ONCE && take_event(generation, prompt, 0); i++) n_taken++;
     while (n_taken == 0 && generation->is_done[oldest]) oldest++;
-    if (n_taken == 0) take_event(generation, oldest, WATCH_MS);
+    bool is_lone = !generation->settings.stream || generation->n_done + 1 == generation->n_prompts;
+    if (n_taken == 0) take_event(generation, oldest, is_lone ? LONE_WAIT_MS : WATCH_MS);
     return call_is_well(call);
 }
 

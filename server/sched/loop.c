@@ -99,6 +99,9 @@ static bool take_news(struct scheduler *scheduler)
 static void follow_news(struct task *task)
 {
     size_t max_backlog = task->scheduler->options.max_backlog;
+    const struct task_request *request = &task->request;
+    if (!task->cancelled && request->should_abort)
+        task->cancelled = request->should_abort(request->abort_user);
     if (task->cancelled) {
         task_end(task, BOUGH_EABORTED);
     } else if (task->place == PLACE_NEW) {

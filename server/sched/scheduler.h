@@ -82,6 +82,11 @@ struct task_request {
      * TASK_NO_LIMIT. There are no TASK_TOKEN events: the best n_choices candidates, which may be
      * fewer, each come whole in a TASK_FINISH. */
     const bough_search_options *search;
+
+    /* NULL, or asked before each pass, on the scheduler's thread; true cancels the task. That
+     * spares the submitting thread from waking to look, which takes a core from the model. */
+    bool (*should_abort)(void *user);
+    void *abort_user;
 };
 
 void task_request_init(struct task_request *request);

@@ -100,6 +100,26 @@ TEST(b39_a_queued_task_that_is_cancelled_is_never_decoded)
     assert_int_equal(spy.n_tokens, 5 + 19);
 }
 
+static bool is_set(void *flag)
+{
+    return *(atomic_bool *)flag;
+}
+
+TEST(a_task_is_asked_before_each_pass_whether_it_is_wanted)
+{
+    rig_open(TINY_PLAIN, sized(512, 1));
+    static atomic_bool has_left;
+    struct client *client = asking(0, 5, TASK_NO_LIMIT);
+    client->request.should_abort = is_set;
+    client->request.abort_user = &has_left;
+    start(client);
+    has_left = true;
+    passes_allow(-1);
+    assert_int_equal(read_all(client)->error.status, BOUGH_EABORTED);
+    assert_int_equal(stats().n_passes, 2);
+    assert_int_equal(stats().n_cancelled, 1);
+}
+
 TEST(a_full_queue_refuses_until_it_has_room)
 {
     struct scheduler_options options = sized(512, 1);
@@ -209,6 +229,7 @@ int main(void)
         cmocka_unit_test(many_choices_make_way_for_another_task),
         cmocka_unit_test(b38_a_cancelled_task_leaves_no_branch_after_the_next_pass),
         cmocka_unit_test(b39_a_queued_task_that_is_cancelled_is_never_decoded),
+        cmocka_unit_test(a_task_is_asked_before_each_pass_whether_it_is_wanted),
         cmocka_unit_test(a_full_queue_refuses_until_it_has_room),
         cmocka_unit_test(a_task_that_has_waited_a_turn_gets_one),
         cmocka_unit_test(under_pressure_all_finish_and_few_are_parked),
