@@ -1,3 +1,4 @@
+add_subdirectory(page)
 add_subdirectory(sched)
 
 add_library(bough_server STATIC
@@ -14,6 +15,7 @@ add_library(bough_server STATIC
   guard.c
   http.c
   metrics.c
+  page/page.c
   pictures.c
   retrieval.c
   routes.c
@@ -24,4 +26,4 @@ add_library(bough_server STATIC
 )
 target_link_libraries(bough_server PUBLIC bough_sched
                       PRIVATE PkgConfig::microhttpd PkgConfig::jansson OpenSSL::Crypto
-                              Threads::Threads m)
+                              bough_page_files Threads::Threads m)

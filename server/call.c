@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include "routes.h"
+
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -98,10 +100,19 @@ bool call_is_wanted(struct call *call)
     return call_is_well(call);
 }
 
+/* The page loads and calls this server alone, has no way to turn text into markup, and cannot be
+ * framed. */
+static const char content_policy[] =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'; trusted-types 'none'";
+
 static void add_headers(struct call *call, unsigned status, struct MHD_Response *response)
 {
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    if (call->route && (call->route->flags & ROUTE_PAGE))
+        MHD_add_response_header(response, "Content-Security-Policy", content_policy);
     if (call->closes || call->server->draining)
         MHD_add_response_header(response, "Connection", "close");
     if (status == MHD_HTTP_UNAUTHORIZED)

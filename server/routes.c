@@ -1,5 +1,7 @@
 #include "routes.h"
 
+#include "page/page.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -58,6 +60,8 @@ const struct route routes[] = {
     {"POST", "/v1/rerank", route_rerank, 0},
     {"GET", "/v1/models", route_models, 0},
     {"GET", "/v1/models/*", route_model, 0},
+    {"GET", "/", route_page, ROUTE_OPEN | ROUTE_PROBE | ROUTE_PAGE},
+    {"GET", "/page/*", route_page, ROUTE_OPEN | ROUTE_PROBE | ROUTE_PAGE},
     {"GET", "/health", route_health, ROUTE_OPEN | ROUTE_PROBE},
     {"GET", "/metrics", route_metrics, ROUTE_PROBE},
 };

@@ -6,6 +6,7 @@
 
 enum {
     ROUTE_OPEN = 1, /* needs no key */
+    ROUTE_PAGE = 8, /* is for a browser, which is sent a content policy */
     ROUTE_PROBE = 2 /* is polled, so it is logged only if it fails and is let in past the limits */
 };
 
