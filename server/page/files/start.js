@@ -52,6 +52,7 @@ async function plant() {
   const { id } = await request("POST", "branches", {
     ...(value("kind") === "chat" ? { messages: [{ role: "user", content: prompt }] } : { prompt }),
     ...(value("schema").trim() && { json_schema: value("schema") }),
+    ...(value("seed") && { seed: Number(value("seed")) }),
     temperature: Number(value("temperature")),
   });
   remember(`title.${id}`, prompt);
@@ -92,5 +93,5 @@ function makeExample({ title, prompt, fields }) {
 }
 
 $("examples").append(...EXAMPLES.map(makeExample));
-$("start-temperature").addEventListener("invalid", () => ($("more").open = true));
+$("more").addEventListener("invalid", () => ($("more").open = true), { capture: true });
 onSubmit($("start-form"), () => attempt(submit));
