@@ -111,6 +111,7 @@ static void mark_pictures(struct jinja_output *output, const char *placeholder)
         at += is_picture ? n : 1;
     }
     output->n_bytes = n_kept;
+    output->bytes[n_kept] = '\0';
 }
 
 static size_t count_marks(const struct chat *chat, const char *mark)

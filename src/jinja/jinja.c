@@ -4,16 +4,21 @@
 #include "base/utf8.h"
 #include "jinja/machine.h"
 
-/* What a rendering may take. docs/chat.md has what real templates use of it. */
+/* What a rendering may take. Most templates need some tens of steps for each value. A few, such as
+ * Gemma 4's, go through all messages for each one, so the first values are granted enough for that
+ * in a conversation of thousands. */
 enum {
-    BASE_STEPS = 1 << 25,
-    PROBE_STEPS = 1 << 20,
-    STEPS_PER_VALUE = 1 << 10,
+    COMPILE_STEPS = 1 << 25,
+    BASE_STEPS = 1 << 23,
+    PROBE_STEPS = 1 << 19,
+    N_EARLY_VALUES = 1 << 16,
+    STEPS_PER_EARLY_VALUE = 1 << 13,
+    STEPS_PER_VALUE = 1 << 8,
     STEPS_PER_BYTE = 64,
     BASE_MEMORY = 64 << 20,
     PROBE_MEMORY = 4 << 20,
     MEMORY_PER_VALUE = 4 << 10,
-    MEMORY_PER_BYTE = 128
+    MEMORY_PER_BYTE = 64
 };
 
 struct jinja {
@@ -49,7 +54,7 @@ bough_status jinja_compile(const char *text, size_t n_bytes, struct jinja **jinj
     if (!made) return FAIL_NO_MEMORY();
     made->source = py_bytes(text, n_bytes, false);
     made->run.fault = BOUGH_EFORMAT;
-    made->run.steps_left = BASE_STEPS;
+    made->run.steps_left = COMPILE_STEPS;
     made->run.memory_left = BASE_MEMORY;
     bough_status status = jinja_guard(&made->run, compile, made);
     if (status == BOUGH_OK)
@@ -83,13 +88,15 @@ struct rendering {
     struct run run;
     const struct jinja *jinja;
     const struct jinja_input *input;
+    size_t n_values; /* of the input, so far */
     struct value text;
 };
 
-static void grant(struct run *run, size_t n_bytes)
+static void grant(struct rendering *r, size_t n_bytes)
 {
-    run->steps_left += STEPS_PER_VALUE + n_bytes * STEPS_PER_BYTE;
-    run->memory_left += MEMORY_PER_VALUE + n_bytes * MEMORY_PER_BYTE;
+    r->run.steps_left += r->n_values++ < N_EARLY_VALUES ? STEPS_PER_EARLY_VALUE : STEPS_PER_VALUE;
+    r->run.steps_left += n_bytes * STEPS_PER_BYTE;
+    r->run.memory_left += MEMORY_PER_VALUE + n_bytes * MEMORY_PER_BYTE;
 }
 
 static struct value string_of(struct run *run, const json_t *json)
@@ -116,22 +123,23 @@ static struct value scalar_of(struct run *run, const json_t *json)
     return number;
 }
 
-static struct value value_of(struct run *run, json_t *json)
+static struct value value_of(struct rendering *r, json_t *json)
 {
+    struct run *run = &r->run;
     struct value value = py_empty(PY_LIST);
-    grant(run, json_string_length(json));
+    grant(r, json_string_length(json));
     descend(run);
     if (json_is_object(json)) {
         value = py_new_dict(run);
         for (void *at = json_object_iter(json); at; at = json_object_iter_next(json, at)) {
             struct value key =
                 py_bytes(json_object_iter_key(at), json_object_iter_key_len(at), true);
-            grant(run, key.n);
-            py_put(run, value.dict, key, value_of(run, json_object_iter_value(at)));
+            grant(r, key.n);
+            py_put(run, value.dict, key, value_of(r, json_object_iter_value(at)));
         }
     } else if (json_is_array(json)) {
         for (size_t i = 0; i < json_array_size(json); i++)
-            py_push(run, &value, value_of(run, json_array_get(json, i)));
+            py_push(run, &value, value_of(r, json_array_get(json, i)));
     } else {
         value = scalar_of(run, json);
     }
@@ -142,7 +150,7 @@ static struct value value_of(struct run *run, json_t *json)
 static void render(void *argument)
 {
     struct rendering *r = argument;
-    struct value variables = value_of(&r->run, r->input->variables);
+    struct value variables = value_of(r, r->input->variables);
     r->text = jinja_execute(&r->run, r->jinja->statements, *variables.dict);
 }
 

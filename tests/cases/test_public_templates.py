@@ -104,7 +104,7 @@ def test_every_template_shows_tools_calls_and_results(template):
 def test_a_long_conversation_is_not_refused(template):
     rng = seeded(3)
     tools = random_tools(rng)
-    messages = random_messages(rng, tools, n_turns=500)
+    messages = random_messages(rng, tools, n_turns=900)
     started = time.monotonic()
     (answer,) = ours(
         [{"template": template, "messages": messages, "tools": tools, "variables": TOKENS}]

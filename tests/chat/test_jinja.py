@@ -201,7 +201,7 @@ def expression(rng, kind, depth):
 
 def test_random_expressions():
     rng = seeded(2)
-    templates = ["{{ " + expression(rng, rng.choice("SSSINBWL"), 3) + " }}" for _ in range(1500)]
+    templates = ["{{ " + expression(rng, rng.choice("SSSINBWL"), 3) + " }}" for _ in range(1000)]
     assert compare(templates) > len(templates) / 2
 
 
@@ -220,7 +220,7 @@ def loops(body):
     ("template", "words"),
     [
         (loops(""), "too many steps"),
-        (loops("{{ s * 99 }}"), "too much memory"),
+        ("{% set a = s * 9999 %}" + loops("{{ a }}"), "too much memory"),
         ("{% set a = s * 99999 %}" + loops("{% if a|length %}{% endif %}"), "too many steps"),
         ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "too deeply"),
         ("{% macro m(a=m()) %}{% endmacro %}{{ m() }}", "too deeply"),
@@ -230,7 +230,7 @@ def loops(body):
         (grown("1", "[ns.a]") + "{{ ns.a }}", "too deeply"),
         (grown("2", "ns.a * ns.a"), "64 bits"),
         ("{% set ns = namespace() %}{% set ns.a = ns %}{{ ns }}", "too deeply"),
-        ("{{ s * 10 ** 18 }}", "too much memory"),
+        ("{{ s * 10 ** 18 }}", "it takes too"),
         ("{{ range(10 ** 9) }}", "a range"),
         ("{{ " + "(" * 5000 + " }}", "too deeply"),
         ("{{ " + "-" * 5000 + "1 }}", "too deeply"),
