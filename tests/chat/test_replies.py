@@ -63,7 +63,9 @@ def test_drawn_replies_are_valid(style, mode):
         TOOLS,
         required=mode == "required",
         format=json.dumps(answer) if mode == "format" else None,
-        pieces=PIECES + [opener] * 4 + [f"{opener}{name}" for name in SCHEMAS],
+        pieces=PIECES
+        + [opener] * 4
+        + [f"{opener}{name}{end}" for name in SCHEMAS for end in ("", '"')],
         n_random=150,
         seed=SEED,
     )
