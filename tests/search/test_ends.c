@@ -94,6 +94,7 @@ TEST(a_dead_end_costs_one_reply_and_is_an_error_only_if_all_meet_it)
     for (int mode = 0; mode < N_MODES; mode++) {
         bough_search_options options = mode_on(root, mode, NULL);
         options.width = options.max_children = 24;
+        options.budget_tokens = 0;
         set_gbnf(root, "root ::= \"ac\" | \"ba\"");
         assert_ok(search_from(root, &options));
         assert_int_equal(found.n, 1);
