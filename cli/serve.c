@@ -55,6 +55,19 @@ static const struct flag limit_flags[] = {
     {0},
 };
 
+static const struct flag kept_flags[] = {
+    {0, "tree-seconds", "X", "without a request, until a tree expires (3600)", FLAG_FLOAT,
+     FIELD(options.tree_seconds), 0.001, 365 * A_DAY},
+    {0, "max-trees", "N", "at a time (1024)", FLAG_INT, FIELD(options.max_trees), 1, 1 << 20},
+    {0, "max-branches", "N", "of a tree (4096)", FLAG_INT, FIELD(options.max_tree_branches), 1,
+     1 << 20},
+    {0, "max-tree-tokens", "N", "of a tree; a shared one counts once (131072)", FLAG_INT,
+     FIELD(options.max_tree_tokens), 1, 1 << 26},
+    {0, "max-upload", "MIB", "of a snapshot (512)", FLAG_MIB, FIELD(options.max_upload_bytes), 1,
+     1 << 16},
+    {0},
+};
+
 static atomic_int n_signals; /* any thread may take one */
 
 static void on_signal(int signal_number)
@@ -133,6 +146,7 @@ int command_serve(int argc, char **argv)
                                         {NULL, serve_model_flags, &job.choice},
                                         {"Access", access_flags, &job},
                                         {"Limits", limit_flags, &job},
+                                        {"Trees", kept_flags, &job},
                                         {"Engine", tree_flags, &scheduler->tree},
                                         {NULL, gpu_flags, &job.choice.main}};
     const struct usage usage = {

@@ -915,6 +915,11 @@ typedef struct bough_metrics {
 bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branch,
                                       bough_metrics *metrics, size_t size);
 
+/* Copies the log-probabilities of its last `n` tokens, under the raw logits. One that the metrics
+ * leave out has NaN. */
+bough_status bough_branch_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
+                                   size_t n);
+
 /* The entropy of the next token, and minus the log-probability of one, under the raw logits. */
 bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy);
 bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough_token token,

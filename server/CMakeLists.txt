@@ -27,3 +27,4 @@ add_library(bough_server STATIC
 target_link_libraries(bough_server PUBLIC bough_sched
                       PRIVATE PkgConfig::microhttpd PkgConfig::jansson OpenSSL::Crypto
                               bough_page_files Threads::Threads m)
+add_subdirectory(trees)

@@ -7,7 +7,10 @@
 
 enum {
     STATUS_GONE = 499, /* never sent: the client left first */
-    WATCH_MS = 5       /* how often a waiting route looks whether it has */
+    WATCH_MS = 5,      /* how often a waiting route looks whether it has */
+    /* With one task, the scheduler watches the client and wakes the route. Only a server that gives
+     * up does not. */
+    LONE_WAIT_MS = 250
 };
 
 /* The first thing that went wrong, as OpenAI's error object has it. */

@@ -165,11 +165,6 @@ void route_chat(struct call *call)
 {
     struct chat *chat = generation_create(call, &voice, sizeof *chat);
     if (!chat) return;
-    const struct server_models *models = &call->server->models;
-    if (!models->chat_template)
-        call_refuse(call, "model",
-                    "%s; use /v1/completions, or start the server with --chat-template",
-                    models->template_error);
     struct generation *generation = &chat->generation;
     struct conversation *conversation = &chat->conversation;
     if (!fields_read(call, read_request, chat) ||

@@ -23,7 +23,7 @@ void choice_release(struct choice *choice)
     bough_reply_free(choice->parser);
 }
 
-static json_t *describe_logprob(double logprob)
+json_t *describe_logprob(double logprob)
 {
     return isnan(logprob) ? json_null() : json_real(fmax(fmin(logprob, 0), LEAST_LOGPROB));
 }
@@ -141,18 +141,19 @@ bool choice_advance(struct choice *choice, const struct task_event *event)
             call_check(choice->call, NULL, bough_reply_finish(choice->parser, NULL, NULL), NULL));
 }
 
-const char *choice_finish_reason(const struct choice *choice)
+const char *finish_name(bough_finish finish)
 {
-    return choice->finish == BOUGH_FINISH_STOP     ? "stop"
-           : choice->finish == BOUGH_FINISH_LENGTH ? "length"
-                                                   : NULL;
+    return finish == BOUGH_FINISH_STOP ? "stop" : finish == BOUGH_FINISH_LENGTH ? "length" : NULL;
 }
 
-json_t *choice_describe_search(const struct choice *choice)
+const char *choice_finish_reason(const struct choice *choice)
 {
-    const bough_candidate *candidate = choice->candidate;
-    if (!candidate) return NULL;
-    json_t *answer = candidate->answer && choice->settings->answer
+    return finish_name(choice->finish);
+}
+
+json_t *describe_candidate(const bough_candidate *candidate, const struct settings *settings)
+{
+    json_t *answer = candidate->answer && settings->answer
                          ? spell_bytes(candidate->answer, candidate->n_answer_bytes, "")
                          : NULL;
     /* json_real() gives NULL for what is not finite. */
@@ -160,4 +161,9 @@ json_t *choice_describe_search(const struct choice *choice)
                      "logprob", json_real(candidate->logprob), "samples",
                      (json_int_t)candidate->n_samples, "weight", json_real(candidate->weight),
                      "answer", answer);
+}
+
+json_t *choice_describe_search(const struct choice *choice)
+{
+    return choice->candidate ? describe_candidate(choice->candidate, choice->settings) : NULL;
 }

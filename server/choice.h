@@ -48,8 +48,13 @@ bool choice_add_score(struct choice *choice, json_t *entry, size_t offset);
 
 /* "stop" or "length"; NULL while it goes on. */
 const char *choice_finish_reason(const struct choice *choice);
+const char *finish_name(bough_finish finish);
 
 /* What a search says of it, or NULL. */
 json_t *choice_describe_search(const struct choice *choice);
+json_t *describe_candidate(const bough_candidate *candidate, const struct settings *settings);
+
+/* Null for NaN. */
+json_t *describe_logprob(double logprob);
 
 #endif

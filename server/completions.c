@@ -102,27 +102,13 @@ static void read_prompts(struct field field, struct completion *completion)
                     &completion->prompts[i]);
 }
 
-/* A count, as OpenAI has it here, or a switch as in a chat. */
-static void read_logprobs(const struct field *body, struct settings *settings)
-{
-    struct field logprobs = field_get(body, "logprobs"), top = field_get(body, "top_logprobs");
-    int32_t n_top = 0;
-    if (json_is_boolean(logprobs.value))
-        field_bool(logprobs, &settings->with_logprobs);
-    else
-        settings->with_logprobs = field_int(logprobs, 0, TASK_MAX_TOP, &n_top);
-    field_int(top, 0, TASK_MAX_TOP, &n_top);
-    if (n_top > 0 && !settings->with_logprobs) field_refuse(top, "needs logprobs");
-    settings->request.n_top = (size_t)n_top;
-}
-
 static void read_request(const struct field *body, void *user)
 {
     struct completion *completion = user;
     struct settings *settings = &completion->generation.settings;
     struct field prompt = field_need(field_get(body, "prompt"));
     settings->request.max_tokens = DEFAULT_MAX_TOKENS;
-    read_logprobs(body, settings);
+    settings_take_logprobs(body, settings);
     settings_take(body, 0, settings);
     field_bool(field_get(body, "echo"), &completion->echo);
     settings->request.score_prompt = completion->echo && settings->with_logprobs;
@@ -132,20 +118,6 @@ static void read_request(const struct field *body, void *user)
     completion->add_bos = true;
     field_bool(field_get(body, "add_special_tokens"), &completion->add_bos);
     read_prompts(prompt, completion);
-}
-
-static bool compile_format(struct call *call, struct settings *settings)
-{
-    const struct format *format = &settings->format;
-    if (!format->source.bytes) return true;
-    const bough_grammar_options options = format_options();
-    bough_vocab *vocab;
-    bough_status status = bough_model_vocab(call->server->models.model, &vocab);
-    if (status == BOUGH_OK)
-        status =
-            bough_grammar_compile(vocab, format->kind, format->source.bytes, format->source.n_bytes,
-                                  &options, &settings->request.grammar);
-    return call_check(call, format->name.text, status, NULL);
 }
 
 /* ---- The answer ---- */
@@ -260,7 +232,7 @@ void route_completions(struct call *call)
     struct completion *completion = generation_create(call, &voice, sizeof *completion);
     if (!completion || !fields_read(call, read_request, completion)) return;
     struct generation *generation = &completion->generation;
-    if (!compile_format(call, &generation->settings)) return;
+    if (!format_compile(call, &generation->settings)) return;
     for (size_t i = 0; i < completion->n_prompts; i++)
         if (!generation_submit(generation, &completion->prompts[i].segment, 1)) return;
     generation_answer(generation);

@@ -199,6 +199,11 @@ static void read_tools(const struct field *body, struct conversation *conversati
 
 void conversation_read(const struct field *body, struct conversation *conversation)
 {
+    const struct server_models *models = &body->call->server->models;
+    if (!models->chat_template)
+        call_refuse(body->call, "model",
+                    "%s; use /v1/completions, or start the server with --chat-template",
+                    models->template_error);
     read_messages(field_need(field_get(body, "messages")), conversation);
     read_end(body, conversation);
     read_variables(body, conversation);

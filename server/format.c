@@ -113,3 +113,17 @@ void format_read(const struct field *body, struct format *format)
     read_structured_outputs(field_get(body, "structured_outputs"), format);
     if (format->source.failed) call_out_of_memory(body->call);
 }
+
+bool format_compile(struct call *call, struct settings *settings)
+{
+    const struct format *format = &settings->format;
+    if (!format->source.bytes) return true;
+    const bough_grammar_options options = format_options();
+    bough_vocab *vocab;
+    bough_status status = bough_model_vocab(call->server->models.model, &vocab);
+    if (status == BOUGH_OK)
+        status =
+            bough_grammar_compile(vocab, format->kind, format->source.bytes, format->source.n_bytes,
+                                  &options, &settings->request.grammar);
+    return call_check(call, format->name.text, status, NULL);
+}

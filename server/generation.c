@@ -6,9 +6,6 @@
 
 enum { ID_LETTERS = 24, EVENTS_AT_ONCE = 64 };
 
-/* The scheduler watches the client, and wakes the route. Only a server that gives up does not. */
-enum { LONE_WAIT_MS = 250 };
-
 static void release(void *state)
 {
     struct generation *generation = state;
@@ -23,14 +20,17 @@ static void release(void *state)
     free(generation);
 }
 
-void *generation_create(struct call *call, const struct voice *voice, size_t size)
+bool generation_is_possible(struct call *call)
 {
     const struct server_models *models = &call->server->models;
-    if (!models->scheduler) {
-        call_refuse(call, "model", "%s does not generate text; it serves %s", models->name,
-                    models->embedder ? "/v1/embeddings" : "/v1/rerank");
-        return NULL;
-    }
+    return models->scheduler ||
+           call_refuse(call, "model", "%s does not generate text; it serves %s", models->name,
+                       models->embedder ? "/v1/embeddings" : "/v1/rerank");
+}
+
+void *generation_create(struct call *call, const struct voice *voice, size_t size)
+{
+    if (!generation_is_possible(call)) return NULL;
     struct generation *generation = calloc(1, size);
     if (!generation) {
         call_out_of_memory(call);
@@ -144,6 +144,7 @@ static bool take_event(struct generation *generation, size_t prompt, int timeout
     case TASK_PROMPT: generation->voice->score_prompt(generation, prompt, &event.token); break;
     case TASK_TOKEN:
     case TASK_FINISH: advance(generation, prompt, &event); break;
+    case TASK_NOTE: break;
     case TASK_DONE: conclude(generation, prompt, event.usage); break;
     case TASK_FAILED:
         if (!call_is_wanted(generation->call)) break;

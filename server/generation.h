@@ -38,6 +38,9 @@ struct generation {
     struct task_usage usage;
 };
 
+/* False, with a fault, if the server's model does not generate. */
+bool generation_is_possible(struct call *call);
+
 /* Makes the call's state: a zeroed struct of `size` bytes that starts with a generation. NULL, with
  * a fault, if the server's model does not generate. */
 void *generation_create(struct call *call, const struct voice *voice, size_t size);

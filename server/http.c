@@ -64,11 +64,18 @@ static bool vet_load(struct call *call)
                      server->options.max_connections);
 }
 
+static size_t size_limit(const struct call *call)
+{
+    const struct server_options *options = &call->server->options;
+    return has_flag(call, ROUTE_UPLOAD) ? options->max_upload_bytes : options->max_body_bytes;
+}
+
 static bool vet_size(struct call *call, unsigned long long n_bytes)
 {
-    size_t limit = call->server->options.max_body_bytes;
-    return n_bytes <= limit || call_fail(call, 413, "body_too_large",
-                                         "the body is over %zu MiB (--max-body)", limit >> 20);
+    size_t limit = size_limit(call);
+    return n_bytes <= limit ||
+           call_fail(call, 413, "body_too_large", "the body is over %zu MiB (--max-%s)",
+                     limit >> 20, has_flag(call, ROUTE_UPLOAD) ? "upload" : "body");
 }
 
 /* All that the headers decide. A preflight carries no key. */
@@ -109,7 +116,9 @@ static size_t count_values(const char *json, size_t n_bytes)
 
 static bool parse_body(struct call *call)
 {
+    if (call->n_received == 0 && has_flag(call, ROUTE_BRANCH)) text_add(&call->received, "{}", 2);
     if (call->received.failed) return call_out_of_memory(call);
+    if (has_flag(call, ROUTE_UPLOAD)) return true;
     const char *json = call->received.bytes;
     size_t n_bytes = call->received.n_bytes;
     if (n_bytes == 0) return call_refuse(call, NULL, "the body is empty; it takes a JSON object");
@@ -169,7 +178,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         call->n_received += *n_part_bytes;
         if (vet_size(call, call->n_received)) text_add(&call->received, part, *n_part_bytes);
         *n_part_bytes = 0;
-        size_t limit = call->server->options.max_body_bytes + MAX_DISCARDED_BYTES;
+        size_t limit = size_limit(call) + MAX_DISCARDED_BYTES;
         return call->n_received <= limit ? MHD_YES : MHD_NO;
     }
     call->is_read = true;

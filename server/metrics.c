@@ -106,6 +106,9 @@ void route_metrics(struct call *call)
         scheduler_get_stats(call->server->models.scheduler, &stats);
         print_state(&out, &stats);
         print_work(&out, &stats);
+        gauge(&out, "tree_branches",
+              stats.tree.n_branches - stats.n_task_branches - stats.n_cache_entries,
+              "Branches of the trees under /v1/branches.");
     }
     call_send_text(call, 200, "text/plain; version=0.0.4; charset=utf-8", &out);
 }

@@ -1,6 +1,7 @@
 #include "routes.h"
 
 #include "page/page.h"
+#include "trees/routes.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -62,6 +63,23 @@ const struct route routes[] = {
     {"GET", "/v1/models/*", route_model, 0},
     {"GET", "/", route_page, ROUTE_OPEN | ROUTE_PROBE | ROUTE_PAGE},
     {"GET", "/page/*", route_page, ROUTE_OPEN | ROUTE_PROBE | ROUTE_PAGE},
+    {"POST", "/v1/branches", route_plant, 0},
+    {"GET", "/v1/branches/*", route_branch, ROUTE_BRANCH},
+    {"DELETE", "/v1/branches/*", route_prune, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/fork", route_fork, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/generate", route_generate, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/grow", route_grow, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/stop", route_stop, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/append", route_append, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/rewind", route_rewind, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/keep", route_keep, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/settings", route_settings, ROUTE_BRANCH},
+    {"POST", "/v1/branches/*/next", route_next, ROUTE_BRANCH},
+    {"GET", "/v1/branches/*/tree", route_tree, ROUTE_BRANCH},
+    {"GET", "/v1/branches/*/snapshot", route_download, ROUTE_BRANCH},
+    {"POST", "/v1/snapshots", route_upload, ROUTE_UPLOAD},
+    {"POST", "/v1/tokenize", route_tokenize, 0},
+    {"GET", "/openapi.json", route_openapi, ROUTE_OPEN},
     {"GET", "/health", route_health, ROUTE_OPEN | ROUTE_PROBE},
     {"GET", "/metrics", route_metrics, ROUTE_PROBE},
 };
@@ -85,6 +103,7 @@ void routes_find(struct call *call, const char *method, const char *path)
     if (strcmp(method, "HEAD") == 0) method = "GET"; /* libmicrohttpd leaves the body out */
     for (const struct route *route = routes; route < routes + n_routes; route++) {
         if (!path_matches(route->path, path, call->capture, sizeof call->capture)) continue;
+        if ((route->flags & ROUTE_BRANCH) && strchr(call->capture, '/')) continue;
         if (strcmp(route->method, method) == 0) {
             call->route = route;
             return;

@@ -1,6 +1,7 @@
 #include "http.h"
 #include "metrics.h"
 #include "pictures.h"
+#include "trees/routes.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -19,6 +20,11 @@ void server_options_init(struct server_options *options)
                                        .max_choices = TASK_MAX_CHOICES,
                                        .max_connections = 512,
                                        .max_queue = 256,
+                                       .max_trees = 1024,
+                                       .max_tree_branches = 4096,
+                                       .max_tree_tokens = 1 << 17,
+                                       .tree_seconds = 3600,
+                                       .max_upload_bytes = (size_t)512 << 20,
                                        .idle_seconds = 60};
 }
 
@@ -82,6 +88,7 @@ struct server *server_create(const struct server_options *options, char *error, 
 bool server_start(struct server *server, const struct server_models *models)
 {
     server->models = *models;
+    if (models->scheduler && !forest_start(server)) return false;
     server->daemon = http_start(server);
     if (server->daemon) server->listener = -1;
     return server->daemon;

@@ -32,8 +32,14 @@ struct server_options {
     int32_t max_connections;
     int32_t max_queue;
     int32_t idle_seconds; /* for which a client may neither send nor read while it is its turn */
-    bool strict;          /* refuse fields that are not known */
-    bool quiet;           /* log no requests */
+
+    /* Of the trees that outlive a request. Branches and tokens count for each. */
+    int32_t max_trees, max_tree_branches, max_tree_tokens;
+    float tree_seconds; /* without a request, after which one expires */
+    size_t max_upload_bytes;
+
+    bool strict; /* refuse fields that are not known */
+    bool quiet;  /* log no requests */
 };
 
 struct server;

@@ -151,13 +151,32 @@ static void read_stops(struct field stop, bough_unit unit, bough_tracker **track
         field_check(stop, bough_tracker_create(&options, tracker));
 }
 
-void settings_take(const struct field *body, int64_t least_max_tokens, struct settings *settings)
+/* A count, as OpenAI has it here, or a switch as in a chat. */
+void settings_take_logprobs(const struct field *body, struct settings *settings)
+{
+    struct field logprobs = field_get(body, "logprobs"), top = field_get(body, "top_logprobs");
+    int32_t n_top = 0;
+    if (json_is_boolean(logprobs.value))
+        field_bool(logprobs, &settings->with_logprobs);
+    else
+        settings->with_logprobs = field_int(logprobs, 0, TASK_MAX_TOP, &n_top);
+    field_int(top, 0, TASK_MAX_TOP, &n_top);
+    if (n_top > 0 && !settings->with_logprobs) field_refuse(top, "needs logprobs");
+    settings->request.n_top = (size_t)n_top;
+}
+
+void settings_take_sampling(const struct field *body, struct settings *settings)
 {
     read_sampling(body, &settings->request.sampling);
-    read_lengths(body, least_max_tokens, &settings->request);
-    read_stream(body, settings);
     read_bias(field_get(body, "logit_bias"), settings);
     format_read(body, &settings->format);
-    bough_unit unit = search_read(field_get(body, "search"), settings);
-    read_stops(field_get(body, "stop"), unit, &settings->request.tracker);
+    read_stops(field_get(body, "stop"), settings->unit, &settings->request.tracker);
+}
+
+void settings_take(const struct field *body, int64_t least_max_tokens, struct settings *settings)
+{
+    read_lengths(body, least_max_tokens, &settings->request);
+    read_stream(body, settings);
+    settings->unit = search_read(field_get(body, "search"), settings);
+    settings_take_sampling(body, settings);
 }

@@ -15,6 +15,7 @@ struct settings {
     struct task_request request; /* all but the prompt and the grammar */
     bool stream, with_usage, with_logprobs;
     struct format format;
+    bough_unit unit; /* of the search */
 
     /* What the request points to. */
     bough_bias_entry *bias;
@@ -29,7 +30,16 @@ void settings_release(struct settings *settings);
 /* Reads all but the log-probabilities, which each route spells in its own way and sets first. */
 void settings_take(const struct field *body, int64_t least_max_tokens, struct settings *settings);
 
+/* The part of them that says how tokens are picked: sampling, bias, format and stop strings. */
+void settings_take_sampling(const struct field *body, struct settings *settings);
+
+/* As /v1/completions spells them. */
+void settings_take_logprobs(const struct field *body, struct settings *settings);
+
 void format_read(const struct field *body, struct format *format);
+
+/* Sets the request's grammar, for bough_grammar_free(), if there is a format. */
+bool format_compile(struct call *call, struct settings *settings);
 
 /* The limits of a request's grammar. */
 bough_grammar_options format_options(void);

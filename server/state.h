@@ -23,6 +23,7 @@ struct server {
     atomic_int n_connections, n_calls;
     atomic_bool draining, aborting;
 
+    struct forest *forest; /* the scheduler's; NULL without one */
     struct tally *tally;
     struct picture_cache *pictures;
     bough_judge *judge; /* made at its first use, inside compute() */

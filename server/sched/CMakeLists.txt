@@ -1,6 +1,7 @@
 add_library(bough_sched STATIC
   admit.c
   cache.c
+  kept.c
   loop.c
   pass.c
   replies.c

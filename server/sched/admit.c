@@ -12,6 +12,7 @@ bough_status task_check(struct task *task)
 {
     bough_tree *tree = task->scheduler->tree;
     bough_sampling settled;
+    if (task->request.hooks) return task->request.hooks->begin(task, task->request.user);
     TRY(bough_branch_create(tree, NULL, &task->stem));
     TRY(task_configure(task, task->stem));
     TRY(bough_branch_get_sampling(tree, task->stem, &settled, sizeof settled));
@@ -31,6 +32,7 @@ void task_cache_stem(struct task *task)
     struct scheduler *scheduler = task->scheduler;
     bough_branch copy;
     struct units units;
+    if (task->extends) return;
     if (bough_branch_fork(scheduler->tree, task->stem, BOUGH_FORK_DETACHED, &copy) != BOUGH_OK)
         return;
     if (units_extend(task->prompt, task->n_read, NULL, 0, &units))
@@ -84,7 +86,7 @@ static struct match find_match(struct task *task)
     struct task *other;
     task->n_led = 0;
     TAILQ_FOREACH (other, &task->scheduler->active, in_place) {
-        if (!task_is_reading(other)) continue;
+        if (!task_is_reading(other) || other->extends) continue;
         size_t n_shared = units_shared(other->prompt, task->prompt);
         if (MIN(n_shared, other->n_read) > best.n_shared)
             best = (struct match){other->stem, MIN(n_shared, other->n_read)};

@@ -6,7 +6,7 @@
 #define SERVER_SCHED_INNER_H
 
 #include "sched/cache.h"
-#include "sched/scheduler.h"
+#include "sched/kept.h"
 
 #include <pthread.h>
 #include <sys/param.h>
@@ -27,11 +27,14 @@ struct event {
 
 STAILQ_HEAD(events, event);
 
-/* Between passes, one that is not finished has exactly one token pending. */
+/* Between passes, one that is not finished has exactly one token pending. A kept one may start with
+ * any number. */
 struct choice {
     bough_branch branch;
     bough_text_cursor cursor;
-    size_t n_tokens;
+    size_t n_before; /* its first token */
+    size_t n_tokens, max_tokens;
+    const bough_token *script; /* see struct growth */
     bool finished;
 };
 
@@ -74,6 +77,7 @@ struct task {
     /* First its prompt is read into `stem`. */
     bough_branch stem;
     size_t n_read;
+    bool extends;        /* it has other tokens before the prompt, and so is nothing to share */
     struct task *leader; /* NULL, or who is reading the first `n_led` units of it */
     size_t n_led;
 
@@ -121,6 +125,8 @@ struct scheduler {
 
     bough_tree *tree;
     struct cache cache;
+    struct keeper keeper; /* zeros without one */
+    double tend_at;
     struct tasks all;
     struct tasks waiting; /* in the order of their turns */
     struct tasks active;  /* in the order of admission */
@@ -212,6 +218,9 @@ bough_status task_configure(const struct task *task, bough_branch branch);
  * whose seats have been decoded. */
 void replies_open(struct task *task);
 void replies_advance(struct task *task);
+
+bough_status replies_open_search(struct task *task, bough_branch branch);
+bough_status replies_finish(struct task *task, struct choice *choice, bough_finish reason);
 
 /* Before each pass that it is active for. */
 void replies_prepare(struct task *task);

@@ -24,6 +24,8 @@ void task_end(struct task *task, bough_status status)
     replies_close(task);
     task_move(task, PLACE_ENDED, false);
     task_drop_stem(task);
+    if (task->request.hooks)
+        task->request.hooks->end(&task->usage, status != BOUGH_OK, task->request.user);
 }
 
 /* ---- Out to the other threads ------------------------------------------------------------ */
@@ -51,10 +53,14 @@ static void hand_over(struct task *task)
 static void publish(struct scheduler *scheduler)
 {
     struct scheduler_stats *stats = &scheduler->stats;
+    const struct keeper *keeper = &scheduler->keeper;
+    size_t n_kept = 0;
+    if (keeper->tend)
+        scheduler->tend_at = clock_seconds() + keeper->tend(scheduler->tree, &n_kept, keeper->user);
     bough_tree_get_info(scheduler->tree, &stats->tree, sizeof stats->tree);
     stats->n_cache_entries = scheduler->cache.n_entries;
     stats->n_cache_tokens = scheduler->cache.n_tokens;
-    stats->n_task_branches = stats->tree.n_branches - stats->n_cache_entries;
+    stats->n_task_branches = stats->tree.n_branches - stats->n_cache_entries - n_kept;
     stats->n_running = stats->n_paused = 0;
 
     pthread_mutex_lock(&scheduler->lock);
@@ -80,7 +86,7 @@ static bool has_work(const struct scheduler *scheduler)
 /* Sleeps while there is nothing to do. False when it is time to stop. */
 static bool take_news(struct scheduler *scheduler)
 {
-    double expiry = cache_next_expiry(&scheduler->cache);
+    double expiry = MIN(cache_next_expiry(&scheduler->cache), scheduler->tend_at);
     pthread_mutex_lock(&scheduler->lock);
     while (!has_work(scheduler) && condition_wait(scheduler, &scheduler->shared.news, expiry)) {
     }
@@ -99,6 +105,7 @@ static bool take_news(struct scheduler *scheduler)
 static void follow_news(struct task *task)
 {
     size_t max_backlog = task->scheduler->options.max_backlog;
+    if (task->place == PLACE_ENDED) return; /* by a call */
     const struct task_request *request = &task->request;
     if (!task->cancelled && request->should_abort)
         task->cancelled = request->should_abort(request->abort_user);
@@ -106,7 +113,9 @@ static void follow_news(struct task *task)
         task_end(task, BOUGH_EABORTED);
     } else if (task->place == PLACE_NEW) {
         bough_status status = task_check(task);
-        if (status == BOUGH_OK)
+        bool is_idle =
+            task->choices && task->n_unfinished == 0; /* its hook found nothing to grow */
+        if (status == BOUGH_OK && !is_idle)
             task_move(task, PLACE_WAITING, false);
         else
             task_end(task, status);

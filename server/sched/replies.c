@@ -37,12 +37,13 @@ static bough_status send_text(struct task *task, struct choice *choice, struct t
     if (event.kind == TASK_FINISH) flags |= BOUGH_TEXT_FINAL;
     if (task->request.spell_control) flags |= BOUGH_TEXT_CONTROL;
     event.choice = (size_t)(choice - task->choices);
+    if (task->request.hooks) return task->request.hooks->advance(&event, task->request.user);
     TRY(bough_branch_text(task->scheduler->tree, choice->branch, &choice->cursor, flags,
                           &event.text, &event.n_text_bytes));
     return task_send(task, event);
 }
 
-static bough_status finish(struct task *task, struct choice *choice, bough_finish reason)
+bough_status replies_finish(struct task *task, struct choice *choice, bough_finish reason)
 {
     TRY(send_text(task, choice, (struct task_event){TASK_FINISH, .finish = reason}));
     choice->finished = true;
@@ -72,7 +73,7 @@ static bough_status finish_stuck(struct task *task, struct choice *choice)
 {
     bool at_end;
     TRY(is_at_end(task, choice, &at_end));
-    if (at_end) return finish(task, choice, BOUGH_FINISH_STOP);
+    if (at_end) return replies_finish(task, choice, BOUGH_FINISH_STOP);
     bough_branch_sample(task->scheduler->tree, choice->branch, &(bough_token){0}); /* the cause */
     return BOUGH_ENOTOKEN;
 }
@@ -82,11 +83,11 @@ static bough_status finish_if_over(struct task *task, struct choice *choice)
     bough_boundary boundary;
     TRY(bough_branch_get_boundary(task->scheduler->tree, choice->branch, &boundary,
                                   sizeof boundary));
-    if (boundary.stopped) return finish(task, choice, BOUGH_FINISH_STOP);
-    if (choice->n_tokens < task->max_tokens) return BOUGH_OK;
+    if (boundary.stopped) return replies_finish(task, choice, BOUGH_FINISH_STOP);
+    if (choice->n_tokens < choice->max_tokens) return BOUGH_OK;
     bool at_end;
     TRY(is_at_end(task, choice, &at_end));
-    return finish(task, choice, at_end ? BOUGH_FINISH_STOP : BOUGH_FINISH_LENGTH);
+    return replies_finish(task, choice, at_end ? BOUGH_FINISH_STOP : BOUGH_FINISH_LENGTH);
 }
 
 /* One choice at a time, so that a failure is known to be its own. It has its logits, so none of
@@ -96,22 +97,25 @@ static bough_status pick(struct task *task, struct choice *choice)
     bough_tree *tree = task->scheduler->tree;
     bough_choice top[TASK_MAX_TOP];
     struct task_token token = {.top = top};
+    if (choice->max_tokens == 0) return replies_finish(task, choice, BOUGH_FINISH_LENGTH);
     if (task->request.n_top > 0)
         TRY(bough_branch_top_tokens(tree, choice->branch, BOUGH_TOP_RAW, top, task->request.n_top,
                                     &token.n_top, NULL));
-    bough_status status = bough_tree_generate(tree, &choice->branch, 1, &token.id);
+    if (choice->script) token.id = choice->script[choice->n_tokens];
+    bough_status status = choice->script ? bough_branch_accept(tree, choice->branch, token.id)
+                                         : bough_tree_generate(tree, &choice->branch, 1, &token.id);
     if (status == BOUGH_ENOTOKEN) return finish_stuck(task, choice);
     TRY(status);
     if (bough_token_is_end(task->scheduler->model, token.id)) {
-        TRY(bough_branch_rewind(tree, choice->branch, task->prompt.n + choice->n_tokens));
-        return finish(task, choice, BOUGH_FINISH_STOP);
+        TRY(bough_branch_rewind(tree, choice->branch, choice->n_before + choice->n_tokens));
+        return replies_finish(task, choice, BOUGH_FINISH_STOP);
     }
 
     bough_metrics metrics;
     TRY(bough_branch_get_metrics(tree, choice->branch, &metrics, sizeof metrics));
     token.logprob = (float)metrics.last_logprob;
     choice->n_tokens++;
-    count_tokens(task, 1);
+    count_tokens(task, !choice->script);
     TRY(send_text(task, choice, (struct task_event){TASK_TOKEN, .token = token}));
     return finish_if_over(task, choice);
 }
@@ -124,11 +128,12 @@ static bough_status open_choices(struct task *task)
     task->n_unfinished = task->request.n_choices;
     for (size_t i = 0; i < task->request.n_choices; i++) {
         struct choice *choice = &task->choices[i];
-        choice->cursor.token = task->prompt.n;
+        choice->cursor.token = choice->n_before = task->prompt.n;
+        choice->max_tokens = task->max_tokens;
         TRY(bough_branch_fork(tree, task->stem, BOUGH_FORK_DETACHED, &choice->branch));
         TRY(bough_branch_reseed(tree, choice->branch,
                                 bough_seed_derive(task->request.sampling.seed, i)));
-        TRY(task->max_tokens > 0 ? pick(task, choice) : finish(task, choice, BOUGH_FINISH_LENGTH));
+        TRY(pick(task, choice));
     }
     return BOUGH_OK;
 }
@@ -165,13 +170,13 @@ static bough_status cache_choice(struct task *task, const struct choice *choice)
 
 /* ---- A search ---------------------------------------------------------------------------- */
 
-static bough_status open_search(struct task *task)
+bough_status replies_open_search(struct task *task, bough_branch branch)
 {
     bough_search_options options = *task->request.search;
     if (task->request.max_tokens != TASK_NO_LIMIT || options.max_tokens > (int32_t)task->max_tokens)
         options.max_tokens = (int32_t)task->max_tokens;
     task->n_unfinished = 1;
-    return bough_search_create(task->scheduler->tree, task->stem, &options, &task->search);
+    return bough_search_create(task->scheduler->tree, branch, &options, &task->search);
 }
 
 static bough_status send_candidates(struct task *task)
@@ -187,7 +192,6 @@ static bough_status send_candidates(struct task *task)
                                 .n_text_bytes = candidate->n_bytes, .candidate = candidate,
                                 .finish = stopped ? BOUGH_FINISH_STOP : BOUGH_FINISH_LENGTH}));
     }
-    task->n_unfinished = 0;
     return BOUGH_OK;
 }
 
@@ -199,7 +203,9 @@ static bough_status advance_search(struct task *task)
     bough_search_info info;
     TRY(bough_search_get_info(task->search, &info, sizeof info));
     count_tokens(task, info.n_tokens - task->usage.n_generated);
-    return info.end == BOUGH_SEARCH_RUNNING ? BOUGH_OK : send_candidates(task);
+    task->n_unfinished = info.end == BOUGH_SEARCH_RUNNING;
+    if (task->request.hooks) return task->request.hooks->searched(task->search, task->request.user);
+    return task->n_unfinished > 0 ? BOUGH_OK : send_candidates(task);
 }
 
 /* ---- Either ------------------------------------------------------------------------------ */
@@ -222,10 +228,11 @@ static bough_status open_replies(struct task *task)
     scheduler->stats.n_prompt_tokens += task->prompt.n;
     scheduler->stats.n_cached_tokens += task->usage.n_cached;
     task_cache_stem(task);
+    if (task->request.hooks) return task->request.hooks->read(task->stem, task->request.user);
     task->max_tokens = MIN(task->request.max_tokens, scheduler->n_context - task->prompt.n);
     TRY(task_configure(task, task->stem));
     TRY(bough_branch_reseed(scheduler->tree, task->stem, task->request.sampling.seed));
-    TRY(task->request.search ? open_search(task) : open_choices(task));
+    TRY(task->request.search ? replies_open_search(task, task->stem) : open_choices(task));
     task_drop_stem(task);
     return BOUGH_OK;
 }
@@ -249,7 +256,7 @@ void replies_prepare(struct task *task)
 
 void replies_advance(struct task *task)
 {
-    end_if_over(task, task->search ? advance_search(task) : advance_choices(task));
+    end_if_over(task, task->choices ? advance_choices(task) : advance_search(task));
 }
 
 /* A choice is not cached as soon as it finishes: replacing an equal entry would free cells, and
@@ -257,7 +264,7 @@ void replies_advance(struct task *task)
 void replies_close(struct task *task)
 {
     if (task->search) bough_search_stop(task->search);
-    for (size_t i = 0; task->choices && i < task->request.n_choices; i++) {
+    for (size_t i = 0; task->choices && !task->request.hooks && i < task->request.n_choices; i++) {
         const struct choice *choice = &task->choices[i];
         bool has_cells = choice->finished && choice->n_tokens > 1;
         if (!has_cells || cache_choice(task, choice) != BOUGH_OK)

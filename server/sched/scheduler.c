@@ -161,6 +161,7 @@ static bool start(struct scheduler *scheduler, struct scheduler_error *error)
 
 static void release(struct scheduler *scheduler)
 {
+    if (scheduler->keeper.release) scheduler->keeper.release(scheduler->keeper.user);
     cache_clear(&scheduler->cache);
     bough_tree_free(scheduler->tree);
     free(scheduler->mask);
@@ -185,6 +186,7 @@ struct scheduler *scheduler_create(bough_model *model, const struct scheduler_op
     }
     scheduler->options = *options;
     scheduler->model = model;
+    scheduler->tend_at = INFINITY;
     pthread_mutex_init(&scheduler->lock, NULL);
     condition_init(&scheduler->shared.news);
     condition_init(&scheduler->shared.retired);

@@ -10,6 +10,7 @@
 
 struct scheduler;
 struct task;
+struct task_hooks;
 
 struct scheduler_error {
     bough_status status;
@@ -87,6 +88,9 @@ struct task_request {
      * spares the submitting thread from waking to look, which takes a core from the model. */
     bool (*should_abort)(void *user);
     void *abort_user;
+
+    const struct task_hooks *hooks; /* NULL, or see kept.h. There may then be no prompt */
+    void *user;
 };
 
 void task_request_init(struct task_request *request);
@@ -127,6 +131,7 @@ enum task_event_kind {
     TASK_PROMPT, /* `token`: each of the prompt's, in order, before all else */
     TASK_TOKEN,  /* `choice`, `token` and `text`. An end token is not sent */
     TASK_FINISH, /* `choice`, `finish` and the rest of its `text`; once for each choice */
+    TASK_NOTE,   /* `text`, from a hook */
     TASK_DONE,   /* `usage` */
     /* `error`. BOUGH_EINVAL, BOUGH_ENOTOKEN and BOUGH_ELIMIT come from the request itself, and
      * BOUGH_EABORTED from task_cancel() or scheduler_abort(). */
@@ -182,7 +187,7 @@ struct scheduler_stats {
     size_t n_queued;        /* tasks and calls that wait for their first turn */
     size_t n_running;       /* tasks that were admitted and have not ended, */
     size_t n_paused;        /* and those of them that wait for their reader */
-    size_t n_task_branches; /* branches that tasks hold, and not the cache */
+    size_t n_task_branches; /* branches that tasks hold, and not the cache or the keeper */
     size_t n_cache_entries;
     size_t n_cache_tokens; /* a shared one counts once */
 

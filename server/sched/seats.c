@@ -55,7 +55,7 @@ static void add_demand(struct demand *demand, struct task *task, size_t n_ahead)
     if (task->choices) {
         for (const struct choice *choice = task->choices; n > 0; choice++) {
             if (choice->finished) continue;
-            demand->n_new_cells += MIN(task->max_tokens - choice->n_tokens, 1 + n_ahead);
+            demand->n_new_cells += MIN(choice->max_tokens - choice->n_tokens, 1 + n_ahead);
             n--;
         }
     } else if (task->search) {

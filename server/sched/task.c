@@ -43,6 +43,7 @@ static bool check_request(const struct scheduler *scheduler, const struct task_r
         if (!check_segment(scheduler, request, &request->segments[i], error)) return false;
         *n_cells += request->segments[i].n;
     }
+    if (request->hooks && request->n_segments == 0) return true;
     if (*n_cells == 0) return REFUSE(error, BOUGH_EINVAL, "the prompt has no tokens");
     if (*n_cells + (request->max_tokens > 0) <= scheduler->n_context) return true;
     return REFUSE(error, BOUGH_ECONTEXT, "the prompt has %zu tokens, and the context of %zu %s",
@@ -70,7 +71,8 @@ static struct task *make_task(struct scheduler *scheduler, const struct task_req
     condition_init(&task->shared.changed);
     STAILQ_INIT(&task->shared.events);
     STAILQ_INIT(&task->outbox);
-    if (units_make(request->segments, request->n_segments, n_cells, scheduler->salt, &task->prompt))
+    if (n_cells == 0 ||
+        units_make(request->segments, request->n_segments, n_cells, scheduler->salt, &task->prompt))
         return task;
     destroy(task);
     return NULL;

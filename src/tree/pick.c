@@ -265,6 +265,21 @@ bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branc
     return BOUGH_OK;
 }
 
+bough_status bough_branch_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
+                                   size_t n)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    if (n > 0) REQUIRE(logprobs);
+    if (n > found->state.n_tokens)
+        return FAIL(BOUGH_EINVAL, "the branch has %u tokens, and not %zu", found->state.n_tokens,
+                    n);
+    const struct node *nodes = tree->history.nodes;
+    for (node_id id = found->state.tip; n > 0; id = nodes[id].parent)
+        logprobs[--n] = nodes[id].entry.scored ? nodes[id].entry.logprob : NAN;
+    return BOUGH_OK;
+}
+
 bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy)
 {
     const float *logits;

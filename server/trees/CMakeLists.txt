@@ -1,0 +1,20 @@
+# ISO C has no string literal of this length, so the file becomes an array of bytes.
+set(spec ${CMAKE_CURRENT_SOURCE_DIR}/../openapi.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${spec})
+file(READ ${spec} digits HEX)
+string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
+file(CONFIGURE OUTPUT openapi.inc CONTENT "${bytes}")
+
+target_include_directories(bough_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_sources(bough_server PRIVATE
+  describe.c
+  edit.c
+  forest.c
+  grow.c
+  job.c
+  look.c
+  node.c
+  profile.c
+  reading.c
+  transfer.c
+)
