@@ -59,7 +59,7 @@ TEST(t3_a_fork_shares_and_inherits)
     assert_ok(bough_tree_flush(tree, &parent, 1));
     bough_branch child = fork_of(parent);
     assert_ok(bough_branch_fork(tree, parent, BOUGH_FORK_NO_LOGITS, &bare));
-    assert_fails(bough_branch_fork(tree, parent, 2, &bare), BOUGH_EINVAL, "flags");
+    assert_fails(bough_branch_fork(tree, parent, 256, &bare), BOUGH_EINVAL, "flags");
 
     assert_true(pressure().n_cells_used == 13 && pressure().n_sequences_used == 1);
     assert_ptr_equal(logits_of(child), logits_of(parent));
