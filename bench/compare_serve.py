@@ -72,7 +72,12 @@ def ask(server: Server, system: str, question: str) -> Reply:
     start = time.perf_counter()
     with contextlib.closing(server.connect()) as connection:
         post(connection, "/v1/chat/completions", body | SAMPLING)
-        lines = [(time.perf_counter(), line) for line in connection.getresponse()]
+        read = connection.getresponse().read1
+        pieces = [(time.perf_counter(), piece) for piece in iter(read, b"")]
+    lines, unended = [], b""
+    for at, piece in pieces:
+        *ended, unended = (unended + piece).split(b"\n")
+        lines += [(at, line) for line in ended]
     chunks = [(at, event["choices"][0]) for at, line in lines if (event := event_of(line))]
     if not chunks or not chunks[-1][1]["finish_reason"]:
         sys.exit(f"the reply did not finish: {lines[-3:]}")

@@ -67,6 +67,7 @@ bool generation_submit(struct generation *generation, const bough_segment *segme
     struct task_request request = generation->settings.request;
     request.segments = segments;
     request.n_segments = n_segments;
+    request.is_patient = !generation->settings.stream;
     request.should_abort = call_has_left;
     request.abort_user = generation->call;
     struct scheduler_error error = {0};

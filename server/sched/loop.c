@@ -42,7 +42,9 @@ static void hand_over(struct task *task)
     STAILQ_CONCAT(&task->shared.events, &task->outbox);
     task->shared.n_events += task->n_outbox;
     task->n_outbox = 0;
-    pthread_cond_signal(&task->shared.changed);
+    if (ended || !task->request.is_patient ||
+        task->shared.n_events > scheduler->options.max_backlog / 2)
+        pthread_cond_signal(&task->shared.changed);
     if (!ended) return;
     TAILQ_REMOVE(&scheduler->all, task, in_all);
     task->shared.released = true;

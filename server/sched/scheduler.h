@@ -84,6 +84,10 @@ struct task_request {
      * fewer, each come whole in a TASK_FINISH. */
     const bough_search_options *search;
 
+    /* Its reader needs no token at once: task_next() may then wait out its time although events
+     * have come, until they are many or the task has ended. */
+    bool is_patient;
+
     /* NULL, or asked before each pass, on the scheduler's thread; true cancels the task. That
      * spares the submitting thread from waking to look, which takes a core from the model. */
     bool (*should_abort)(void *user);

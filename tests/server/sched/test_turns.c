@@ -2,6 +2,7 @@
 #include "rig.h"
 
 #include <pthread.h>
+#include <time.h>
 
 static struct client *asking(int salt, size_t n_words, size_t max_tokens)
 {
@@ -178,6 +179,18 @@ TEST(a_slow_reader_is_paused_and_holds_nobody_up)
     finish_all(&slow, 1);
 }
 
+TEST(a_patient_reader_is_woken_before_its_backlog_stops_the_task)
+{
+    struct scheduler_options options = sized(512, 1);
+    options.max_backlog = 8;
+    rig_open(TINY_PLAIN, options);
+    struct client *client = asking(0, 5, 30);
+    client->request.is_patient = true;
+    time_t before = time(NULL);
+    serve(client);
+    CHECK(time(NULL) - before < 50, "it waited out its minute");
+}
+
 static void note_thread(bough_tree *tree, void *thread)
 {
     if (bough_tree_model(tree) == model) *(pthread_t *)thread = pthread_self();
@@ -234,6 +247,7 @@ int main(void)
         cmocka_unit_test(a_task_that_has_waited_a_turn_gets_one),
         cmocka_unit_test(under_pressure_all_finish_and_few_are_parked),
         cmocka_unit_test(a_slow_reader_is_paused_and_holds_nobody_up),
+        cmocka_unit_test(a_patient_reader_is_woken_before_its_backlog_stops_the_task),
         cmocka_unit_test(calls_run_on_the_loops_thread_with_passes_between_them),
         cmocka_unit_test(draining_lets_tasks_finish_and_aborting_does_not),
     };
