@@ -12,7 +12,7 @@ function(bough_python_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT BOUGH=${PROJECT_BINARY_DIR}/bough)
 endfunction()
 
-foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed snapshot cli)
+foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed
+               snapshot cli server)
   add_subdirectory(${folder})
 endforeach()
-add_subdirectory(server/sched)
