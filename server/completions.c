@@ -69,7 +69,7 @@ static void read_prompt(struct field field, bool add_bos, struct prompt *prompt)
             spell_tokens(model, prompt);
     } else if (!json_is_string(field.value)) {
         field_expect(field, "a string or an array of tokens");
-    } else if (field_bytes(field, &text, &n_bytes)) {
+    } else if (field_bytes(field, &text, &n_bytes) && prompt_may_fit(field, n_bytes)) {
         unsigned flags = BOUGH_TOKENIZE_CONTROL | (add_bos ? BOUGH_TOKENIZE_BOS : 0);
         field_check(field, bough_tokenize(model, text, n_bytes, flags, &prompt->tokenised,
                                           &prompt->segment.n));

@@ -85,6 +85,7 @@ static void read_messages(struct field messages, struct conversation *conversati
     for (size_t i = 0; i < json_array_size(messages.value); i++)
         read_message(field_item(&messages, i), conversation);
     conversation->messages = dump(messages.call, messages.value);
+    if (conversation->messages) prompt_may_fit(messages, strlen(conversation->messages));
 }
 
 static void read_end(const struct field *body, struct conversation *conversation)

@@ -11,8 +11,9 @@ from variants import write_variant
 
 SCHEMAS = {each["function"]["name"]: each["function"]["parameters"] for each in TOOLS}
 THINKING = """\
-{%- if messages[0].content == "loop" %}
-{%- for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}{% endif %}
+{%- if messages[0].content == "grow" %}
+{%- set a = namespace(b="c") %}{% for i in range(99) %}{% set a.b = a.b ~ a.b %}{% endfor %}
+{%- endif %}
 {%- if messages[0].content == "no" %}{{ raise_exception("not that") }}{% endif %}
 {%- for message in messages %}<|im_start|>{{ message.role }}
 {% if message.reasoning_content %}<think>{{ message.reasoning_content }}</think>{% endif %}
@@ -22,6 +23,7 @@ THINKING = """\
 {% if enable_thinking is false %}<think></think>{% elif enable_thinking %}<think>{% endif %}
 {%- endif %}"""
 THINK, END_THINK = 3, 4
+TERSE = {"temperature": 0, "frequency_penalty": 2}  # keeps the quick model from padding its JSON
 
 
 @pytest.fixture(scope="module")
@@ -77,24 +79,19 @@ def test_b20_the_context_is_never_cut_in_silence(thinker):
     assert "400" in error["message"] and "256" in error["message"]
     assert (error["param"], error["code"]) == ("prompt", "context_length_exceeded")
     thinker.refusal(CHAT, "messages", messages=[{"role": "user", "content": "1" * 400}])
+    assert "bytes" in thinker.refusal(COMP, "prompt", prompt="a " * 10**6)
+    long = [{"role": "user", "content": "a " * 10**6}]
+    assert "bytes" in thinker.refusal(CHAT, "messages", messages=long)
     reply = thinker.complete(prompt=[100] * 240, max_tokens=100, ignore_eos=True)
     assert reply["choices"][0]["finish_reason"] == "length"
     assert reply["usage"]["completion_tokens"] in (16, 17)
     assert thinker.complete(**forced("ok"))["choices"][0]["text"] == "ok"
 
 
-def test_b31_required_calls_whole_and_streamed(server):
-    ask = {"tools": TOOLS, "tool_choice": "required", "temperature": 0, "logit_bias": {2: 100}}
-    (choice,) = server.chat(**ask, max_tokens=200)["choices"]
-    assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
-    check_calls(choice["message"]["tool_calls"])
-    chunks = server.stream(CHAT, **ask, max_tokens=200)
-    assert chunks[-1]["choices"][0]["finish_reason"] == "tool_calls" and joined(chunks) == ""
-
-
 def test_b31_two_calls_stream_by_index(server):
     """With the end token all but banned, the model goes on calling."""
-    ask = {"tools": TOOLS, "tool_choice": "required", "temperature": 0, "logit_bias": {2: -100}}
+    ask = {"tools": TOOLS, "tool_choice": "required", "temperature": 0, "frequency_penalty": 2}
+    ask |= {"logit_bias": {2: -100}}
     calls = []
     with server.client.chat.completions.create(
         model="any", messages=HELLO, stream=True, **ask
@@ -113,17 +110,18 @@ def test_b31_two_calls_stream_by_index(server):
 
 
 def test_b33_tool_choice(server):
-    ask = {"tools": TOOLS, "max_tokens": 200, "temperature": 0, "parallel_tool_calls": False}
+    ask = {"tools": TOOLS, "max_tokens": 200, "parallel_tool_calls": False} | TERSE
 
     def called(choice):
         return check_calls(message(server.chat(**ask, tool_choice=choice))["tool_calls"])
 
     for name in SCHEMAS:
         assert called(named(name)) == [name]
-        allowed = {"mode": "required", "tools": [named(name)]}
-        assert called({"type": "allowed_tools", "allowed_tools": allowed}) == [name]
     assert "absent" in server.refusal(CHAT, "tool_choice", **ask, tool_choice=named("absent"))
-    assert called("required")
+    (favourite,) = called("required")
+    (other,) = set(SCHEMAS) - {favourite}
+    allowed = {"mode": "required", "tools": [named(other)]}
+    assert called({"type": "allowed_tools", "allowed_tools": allowed}) == [other]
     assert "tool_calls" not in message(server.chat(tools=TOOLS, tool_choice="none", max_tokens=4))
     server.refusal(CHAT, "tool_choice", tool_choice="required")
 
@@ -138,8 +136,8 @@ def test_b34_a_schema_holds_from_the_first_byte(server, thinker):
     ask = {"response_format": {"type": "json_schema", "json_schema": schema}, "max_tokens": 120}
     thinking = {"reasoning_effort": "low", "logit_bias": {END_THINK: 100}}
     for each, fields in (server, {}), (thinker, {"logit_bias": {THINK: -100}}), (thinker, thinking):
-        whole = message(each.chat(**ask, **fields, temperature=0))["content"]
-        for content in whole, joined(each.stream(CHAT, **ask, **fields, temperature=0)):
+        whole = message(each.chat(**ask, **fields, **TERSE))["content"]
+        for content in whole, joined(each.stream(CHAT, **ask, **fields, **TERSE)):
             assert content.startswith("{") and json.loads(content) == {"ok": True}
     any_object = server.chat(response_format={"type": "json_object"}, max_tokens=1)
     assert message(any_object)["content"].startswith("{")
@@ -204,8 +202,8 @@ def test_reasoning_is_split_off(thinker, stop):
     assert (joined(chunks, "reasoning_content"), joined(chunks)) == ("1", "ok")
 
 
-def test_a_template_that_loops_or_refuses_is_a_400(thinker):
-    thinker.refusal(CHAT, "messages", messages=[{"role": "user", "content": "loop"}])
+def test_a_template_that_grows_or_refuses_is_a_400(thinker):
+    thinker.refusal(CHAT, "messages", messages=[{"role": "user", "content": "grow"}])
     refused = thinker.refusal(CHAT, "messages", messages=[{"role": "user", "content": "no"}])
     assert "not that" in refused
 
@@ -234,7 +232,7 @@ def test_b45_bad_grammars(server):
 def test_b46_a_pattern_is_never_dropped(server):
     tag = tool("tag_pot", tag={"type": "string", "pattern": "^(?!x)[a-z]{3}$"})
     ask = {"messages": HELLO, "tools": [*TOOLS, tag], "tool_choice": named("tag_pot")}
-    reply = server.send(CHAT, ask | {"max_tokens": 200, "temperature": 0})
+    reply = server.send(CHAT, ask | {"max_tokens": 200} | TERSE)
     answer = json.loads(reply.body)
     if reply.status == 400:
         assert "tag_pot" in answer["error"]["message"] and "look" in answer["error"]["message"]

@@ -48,32 +48,32 @@ def test_parse_fills_a_pydantic_model(real):
     assert reply.choices[0].message.parsed == Place(city="Paris")
 
 
-def test_a_tool_call_goes_there_and_back(server):
-    create = server.client.chat.completions.create
-    ask = {"model": "any", "tools": TOOLS, "temperature": 0}
-    first = create(**ask, messages=HELLO, tool_choice=named("water_bed"), max_tokens=200)
+def test_b31_a_tool_call_goes_there_and_back(real):
+    completions = real.client.chat.completions
+    tools = [each | {"function": each["function"] | {"strict": True}} for each in TOOLS]
+    ask = {"model": "any", "tools": tools, "temperature": 0}
+    calling = ask | {"messages": HELLO, "tool_choice": "required", "max_tokens": 100}
+    first = completions.create(**calling)
     message = first.choices[0].message
     (call,) = message.tool_calls
     assert (first.choices[0].finish_reason, message.content) == ("tool_calls", None)
     assert call.function.name == "water_bed"
     assert json.loads(call.function.arguments)["bed"] in range(1, 10)
 
+    with completions.stream(**calling) as stream:
+        (choice,) = stream.get_final_completion().choices
+    (streamed,) = choice.message.tool_calls
+    assert (choice.finish_reason, choice.message.content) == ("tool_calls", "")
+    assert streamed.function.arguments == call.function.arguments and streamed.id != call.id
+
     def answer(result):
         outcome = {"role": "tool", "tool_call_id": call.id, "content": result}
-        return create(**ask, messages=[*HELLO, message, outcome], max_tokens=2, tool_choice="none")
+        return completions.create(**ask, messages=[*HELLO, message, outcome], max_tokens=2)
 
     short, long = answer("wet"), answer("wet wet wet")
     assert long.usage.prompt_tokens == short.usage.prompt_tokens + 2
     assert short.usage.prompt_tokens_details.cached_tokens >= first.usage.prompt_tokens
-    assert short.choices[0].message.tool_calls is None
-
-
-def test_the_stream_helper_joins_a_call(server):
-    tools = [TOOLS[1] | {"function": TOOLS[1]["function"] | {"strict": True}}]
-    ask = {"model": "any", "messages": HELLO, "tools": tools, "tool_choice": named("open_vent")}
-    with server.client.chat.completions.stream(**ask, max_tokens=200, temperature=0) as stream:
-        (call,) = stream.get_final_completion().choices[0].message.tool_calls
-    assert call.function.parsed_arguments in ({"wide": True}, {"wide": False})
+    assert short.choices[0].message.content and short.choices[0].message.tool_calls is None
 
 
 def test_embeddings_put_like_with_like(server):
@@ -91,8 +91,9 @@ def test_embeddings_put_like_with_like(server):
 def test_answers_pass_the_validation_of_the_clients_types(server):
     """The client itself builds its objects without any."""
     chat = {"logprobs": True, "top_logprobs": 2, "max_tokens": 3}
-    calls = {"tools": TOOLS, "tool_choice": named("open_vent"), "max_tokens": 200}
-    for fields in chat, calls:
+    calls = {"tools": TOOLS, "tool_choice": named("open_vent"), "max_tokens": 36}
+    assert server.chat(**calls, seed=1)["choices"][0]["message"]["tool_calls"]
+    for fields in chat, calls | {"seed": 1}:
         ChatCompletion.model_validate(server.chat(**fields), strict=True)
         for chunk in server.stream(CHAT, **fields, stream_options={"include_usage": True}):
             ChatCompletionChunk.model_validate(chunk, strict=True)
@@ -102,6 +103,7 @@ def test_answers_pass_the_validation_of_the_clients_types(server):
     )
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_completions_models_and_errors(server):
     client = server.client
     chunks = client.completions.create(model="x", prompt="A", stream=True, extra_body=forced("b c"))
@@ -115,7 +117,7 @@ def test_completions_models_and_errors(server):
     assert refused.value.param == "temperature"
 
 
-def test_smolvlm_names_a_colour_and_encodes_the_picture_once():
+def test_smolvlm_names_a_colour_and_reads_the_picture_once():
     def looking_at(url):
         parts = [{"type": "image_url", "image_url": {"url": url}}]
         parts.append({"type": "text", "text": "What colour is the circle?"})

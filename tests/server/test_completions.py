@@ -183,14 +183,12 @@ def test_formats_that_are_refused(server):
     server.refusal(COMP, "guided_choice", guided_choice=[])
 
 
-@pytest.mark.parametrize("method", ["best", "vote", "beam", "mcts", "smc"])
-def test_search_gives_what_the_command_does(server, quick_model, method):
-    search = {"method": method, "width": 4}
-    ask = {"prompt": "No. ", "regex": "[0-9]{3}", "seed": 3, "max_tokens": 4, "search": search}
-    (choice,) = server.complete(**ask)["choices"]
-    assert re.fullmatch("[0-9]{3}", choice["text"]) and choice["search"]["logprob"] < 0
-    if method != "beam":
-        return
+def test_each_search_runs_and_beam_gives_what_the_command_does(server, quick_model):
+    ask = {"prompt": "No. ", "regex": "[0-9]{3}", "seed": 3, "max_tokens": 4}
+    for method in "best", "vote", "mcts", "smc", "beam":
+        ask["search"] = {"method": method, "width": 4}
+        (choice,) = server.complete(**ask)["choices"]
+        assert re.fullmatch("[0-9]{3}", choice["text"]) and choice["search"]["logprob"] < 0
     flags = ["--raw", "No. ", "--regex", "[0-9]{3}", "-n", 4, "-t", 1, "--json"]
     found = strict_json(bough("search", "beam", "-m", quick_model, *flags).stdout)
     assert choice["text"] == found["branches"][found["picked"]]["text"]

@@ -34,7 +34,7 @@ def running(server, body):
         yield connection
 
 
-def test_the_key_guards_all_but_health(tight):
+def test_the_key_guards_the_routes_but_not_health(tight):
     posts = [(path, {}) for path in (COMP, CHAT, EMBED, RERANK)]
     for path, body in [*posts, ("/v1/models", None), ("/metrics", None), ("/nowhere", None)]:
         for value in None, "Bearer", f"Bearer {KEY}x", f"Bearer {KEY[:-1]}", f"Basic {KEY}", KEY:

@@ -44,7 +44,9 @@ def test_prompt_fork_alternative_prune_and_reload(tab):
         branches = tab.rest(4)
         assert [len(branch["tokens"]) for branch in branches] == [0, 6, 6, 6]
         expect(tab.card(0)).to_contain_text("Give one tip for growing tomatoes.")
-        tints = page.locator(".tokens > span").evaluate_all("(all) => all.map((s) => s.dataset.tint)")
+        tints = page.locator(".tokens > span").evaluate_all(
+            "(all) => all.map((s) => s.dataset.tint)"
+        )
         chances = [math.exp(token["logprob"]) for b in branches for token in b["tokens"]]
         assert tints == [str((p < 0.5) + (p < 0.2) + (p < 0.05)) for p in chances]
         cells = tab.served()["cells"]
