@@ -24,7 +24,7 @@ struct job {
 static const struct flag access_flags[] = {
     {0, "host", "ADDRESS", "where to listen (127.0.0.1)", FLAG_TEXT, FIELD(options.host)},
     {0, "port", "N", "0 takes a free one (8080)", FLAG_INT, FIELD(options.port), 0, 65535},
-    {0, "api-key", "KEY", "what all but /health need ($BOUGH_API_KEY)", FLAG_TEXT,
+    {0, "api-key", "KEY", "what requests have to send ($BOUGH_API_KEY)", FLAG_TEXT,
      FIELD(options.api_key)},
     {0, "allow-origin", "ORIGIN", "lets its pages call, or * for all; repeatable", FLAG_LIST,
      FIELD(origins), 0, MAX_NAMES},

@@ -10,7 +10,7 @@
 #define CHOICE(field) .offset = offsetof(struct serve_choice, field)
 
 const struct flag serve_model_flags[] = {
-    {0, "alias", "NAME", "what answers call the model (as it was given)", FLAG_TEXT, CHOICE(alias)},
+    {0, "alias", "NAME", "what answers call the model (its own name)", FLAG_TEXT, CHOICE(alias)},
     {0, "embed-model", "MODEL", "a second model, for /v1/embeddings", FLAG_TEXT, CHOICE(embedder)},
     {0, "pooling", "model|mean|first|last", "which tokens make a vector (model)", FLAG_CHOICE,
      CHOICE(pooling)},
