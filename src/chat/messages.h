@@ -17,7 +17,7 @@ bool field_equals(const json_t *object, const char *key, const char *text);
 /* Parses what `name` calls it in errors, which has to be of this type. */
 bough_status chat_json_read(const char *name, const char *text, json_type type, json_t **value);
 
-/* For checked plain messages and the attachments that start them. */
+/* Checks plain messages, and makes JSON of them, with an image part for each attachment. */
 bough_status messages_from_plain(const bough_model *model, const bough_message *messages,
                                  size_t n_messages, const bough_chat_options *options,
                                  json_t **json);

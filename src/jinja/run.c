@@ -1,12 +1,14 @@
 #include "jinja/run.h"
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 #include "base/util.h"
 
 #include <locale.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { CHUNK_BYTES = 32 << 10, ALIGNMENT = 8 };
 
@@ -43,11 +45,12 @@ static _Noreturn void escape(struct run *run, bough_status status)
 
 void jinja_fail(struct run *run, const char *format, ...)
 {
-    char cause[512];
+    char cause[400];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
+    cause[utf8_valid_prefix(cause, strlen(cause))] = '\0'; /* a quoted text may have been cut */
     escape(run, FAIL(run->fault, "the chat template, line %d: %s", run->line, cause));
 }
 

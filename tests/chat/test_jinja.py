@@ -75,6 +75,7 @@ FAILING = [
     ("{{ s +\n n }}", "line 2: '+' does not work on a string and an integer"),
     ("{{ words.append(1) }}", "a list has no method 'append'"),
     ("{{ raise_exception('No ' + words[0]) }}", "line 1: No qb"),
+    ("{{ raise_exception('é' * 999) }}", "line 1: éé"),
     ("{{ n // 0 }}", "division by zero"),
     ("{{ s|unheard_of }}", "no filter 'unheard_of'"),
     ("{{ s|trim(1, 2) }}", "an argument too many"),
