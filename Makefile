@@ -5,6 +5,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SEEDS ?= 20
 FUZZ_SECONDS ?= 60
 SOAK_SECONDS ?= 600
+API_EXAMPLES ?= 200
 BOUGH_CASES ?= ../shared/cases
 DEMO_MODEL := HuggingFaceTB/SmolLM2-135M-Instruct
 DEPS := scripts/with-deps
@@ -15,7 +16,7 @@ SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|enc
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
-    evaluation cuda-test cuda-bench clean
+    fuzz-api evaluation cuda-test cuda-bench clean
 
 all:
 	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -50,6 +51,10 @@ soak: all
 
 soak-serve: all
 	@python3 -B bench/soak_serve.py --bough build/bough --seconds $(SOAK_SECONDS) $(SOAK_FLAGS)
+
+# schemathesis, for longer than in `make test`, against a server of its own on the loopback.
+fuzz-api: all
+	@BOUGH_API_EXAMPLES=$(API_EXAMPLES) $(DEPS) tests/support/pytest -rP tests/server/test_openapi.py
 
 fuzz:
 	@$(MAKE) --no-print-directory all PRESET=fuzz

@@ -64,6 +64,7 @@ bool call_check(struct call *call, const char *param, bough_status status, const
     case BOUGH_EUNSUPPORTED:
     case BOUGH_ELIMIT:
     case BOUGH_ENOTOKEN:
+    case BOUGH_ENOLOGITS: /* of a branch that was taken back to an image's end */
     case BOUGH_EGRAMMAR: return call_refuse(call, param, "%s", message);
     case BOUGH_EABORTED: return call_is_wanted(call) && fail_stopping(call);
     default: return call_fail(call, MHD_HTTP_INTERNAL_SERVER_ERROR, NULL, "%s", message);

@@ -128,11 +128,9 @@ static void follow_news(struct task *task)
     }
 }
 
-/* After a call, the tasks get as long as it took before the next. */
-static void run_call(struct scheduler *scheduler)
+/* Says whether there was one. */
+static bool run_call(struct scheduler *scheduler)
 {
-    double start = clock_seconds();
-    if (scheduler->n_active > 0 && start < scheduler->next_call_at) return;
     pthread_mutex_lock(&scheduler->lock);
     struct call *call = STAILQ_FIRST(&scheduler->shared.calls);
     if (call) {
@@ -141,11 +139,9 @@ static void run_call(struct scheduler *scheduler)
         if (scheduler->shared.aborting) call->answer = SCHEDULER_DRAINING;
     }
     pthread_mutex_unlock(&scheduler->lock);
-    if (!call) return;
+    if (!call) return false;
 
     if (call->answer == SCHEDULER_OK) call->function(scheduler->tree, call->user);
-    double end = clock_seconds();
-    scheduler->next_call_at = end + (end - start);
 
     pthread_mutex_lock(&scheduler->lock);
     call->over = true;
@@ -153,6 +149,18 @@ static void run_call(struct scheduler *scheduler)
     scheduler->shared.has_news = true; /* for one more round, which counts what the call did */
     pthread_cond_broadcast(&scheduler->shared.retired);
     pthread_mutex_unlock(&scheduler->lock);
+    return true;
+}
+
+/* Short calls go together, or each would wait for a pass of its own. The tasks then get as long as
+ * they took before the next. */
+static void run_calls(struct scheduler *scheduler)
+{
+    const double most_seconds = 0.002;
+    double start = clock_seconds(), end = start;
+    if (scheduler->n_active > 0 && start < scheduler->next_call_at) return;
+    while (end - start < most_seconds && run_call(scheduler)) end = clock_seconds();
+    scheduler->next_call_at = end + (end - start);
 }
 
 void *loop_run(void *user)
@@ -170,7 +178,7 @@ void *loop_run(void *user)
             pass_run(scheduler);
             publish(scheduler);
         }
-        run_call(scheduler);
+        run_calls(scheduler);
     }
     return NULL;
 }

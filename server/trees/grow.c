@@ -14,6 +14,7 @@ enum { DEFAULT_MAX_TOKENS = 16 }; /* as /v1/completions has it */
 /* One branch as it grows. */
 struct shoot {
     struct node *node; /* NULL once it is released */
+    bool is_new;       /* the request has made it */
     size_t n_before;
     bough_text_cursor cursor;
     const bough_candidate *candidate; /* NULL, or the result of a search that it spells out */
@@ -131,8 +132,15 @@ static void end(const struct task_usage *usage, bool failed, void *user)
 {
     struct growing *growing = user;
     if (growing->searched) node_release(growing->searched);
-    for (size_t i = 0; i < growing->n_shoots; i++)
-        if (growing->shoots[i].node) finish_shoot(growing, &growing->shoots[i], BOUGH_FINISH_NONE);
+    for (struct shoot *shoot = growing->shoots; shoot < growing->shoots + growing->n_shoots;
+         shoot++) {
+        struct node *node = shoot->node;
+        if (!node) continue;
+        finish_shoot(growing, shoot, BOUGH_FINISH_NONE);
+        /* Its client has not heard of it. */
+        if (shoot->is_new && usage->n_generated == 0 && TAILQ_EMPTY(&node->children))
+            forest_prune(node);
+    }
     if (failed) return;
     job_tell(user,
              json_pack("{s:s, s:s, s:o, s:f, s:o}", "type", "done", "text", "", "completion_tokens",
@@ -178,7 +186,7 @@ static void add_shoot(struct growing *growing, struct node *node, size_t max_tok
     struct shoot *shoot = &growing->shoots[growing->n_shoots++];
     /* Reading the last few tokens leaves the cursor before an unfinished character. */
     size_t n_back = MIN(n_tokens - node->tree->n_prompt, MAX_UNFINISHED_BYTES);
-    *shoot = (struct shoot){node, n_tokens, .cursor.token = n_tokens - n_back};
+    *shoot = (struct shoot){node, .n_before = n_tokens, .cursor.token = n_tokens - n_back};
     json_decref(describe_text(node, &shoot->cursor, 0));
     node->finish = BOUGH_FINISH_NONE;
     json_decref(node->rank);
@@ -217,7 +225,9 @@ static struct shoot *sprout(struct growing *growing, struct node *parent, size_t
     struct node *child = node_fork(&growing->job.inner, parent, node_info(parent).n_tokens);
     if (!child) return NULL;
     add_shoot(growing, child, max_tokens);
-    return &growing->shoots[growing->n_shoots - 1];
+    struct shoot *shoot = &growing->shoots[growing->n_shoots - 1];
+    shoot->is_new = true;
+    return shoot;
 }
 
 /* ---- A search ---- */

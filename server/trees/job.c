@@ -75,6 +75,8 @@ static bool pump(struct call *call)
             continue;
         }
         json_t *news = json_loadb(event.text, event.n_text_bytes, JSON_ALLOW_NUL, NULL);
+        const char *type = json_string_value(json_object_get(news, "type"));
+        job->is_under_way |= type && strcmp(type, "start") != 0;
         if (!news)
             call_out_of_memory(call);
         else if (job->given->settings.stream)
@@ -101,7 +103,7 @@ void job_run(struct job *job, const struct task_hooks *hooks, const bough_segmen
     enum scheduler_answer answer =
         scheduler_submit(call->server->models.scheduler, &request, &job->task, &error);
     if (!call_check_queue(call, param, answer, &error)) return;
-    while (call->unsent.n_bytes == 0 && pump(call)) continue;
+    while (!(job->given->settings.stream && job->is_under_way) && pump(call)) continue;
     if (!call_is_well(call)) return;
     if (job->given->settings.stream)
         call_send_stream(call, pump);

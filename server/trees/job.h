@@ -9,6 +9,7 @@ struct job {
     struct call *call;
     struct given *given;
     struct task *task;
+    bool is_under_way; /* a stream waits for it, so that a first pick that fails gets its status */
     bool is_done;
     json_t *answer; /* unless it is streamed */
 

@@ -2,6 +2,8 @@ add_subdirectory(sched)
 
 set(files test_client.py test_completions.py test_chats.py test_retrieval.py test_bad_input.py
           test_guards.py)
+bough_python_test(trees test_trees.py test_tree_life.py test_tree_snapshots.py test_openapi.py)
+
 # The sanitizers make the real encoder of pictures ten times slower.
 if(BOUGH_SANITIZE)
   bough_python_test(server ${files} -k "not smolvlm")

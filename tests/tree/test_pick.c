@@ -249,6 +249,12 @@ TEST(s8_metrics_follow_their_definitions)
     expect_near(metrics.filtered_perplexity, 2.5);
     expect_near(metrics.last_logprob, -log(4));
     expect_near(metrics.last_probability, 0.2);
+    float logprobs[4];
+    assert_ok(bough_branch_logprobs(tree, root, logprobs, 4));
+    assert_true(isnan(logprobs[0]) && isnan(logprobs[3])); /* the prompt's, and the unscored */
+    expect_near(logprobs[1], -log(2));
+    expect_near(logprobs[2], -log(4));
+    assert_fails(bough_branch_logprobs(tree, root, logprobs, 999), BOUGH_EINVAL, "not 999");
 
     assert_ok(bough_tree_flush(tree, &root, 1));
     assert_ok(bough_branch_accept(tree, root, 2)); /* which top-k cuts */
