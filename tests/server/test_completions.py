@@ -33,7 +33,7 @@ def test_b01_seeds_repeat_and_choices_differ(server):
 
 
 def test_without_a_seed_replies_differ(server):
-    ask = {"temperature": 2, "max_tokens": 6, "regex": "[a-z ]{80}"}
+    ask = {"temperature": 2, "max_tokens": 10, "regex": "[a-z]{200}", "frequency_penalty": 2}
     assert len({texts(server.complete(**ask, seed=seed))[0] for seed in (None, None, -1, -1)}) == 4
 
 
