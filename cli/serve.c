@@ -154,7 +154,7 @@ int command_serve(int argc, char **argv)
         "-m MODEL",
         "Answers OpenAI's API at http://127.0.0.1:8080/v1. Requests share the cells of\n"
         "their common prefixes, and decode together. A server's job gets 8192 cells\n"
-        "and 32 sequences, unless -c and --sequences say otherwise.",
+        "and 32 sequences, and may park 1024 MiB, unless flags say otherwise.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 0,

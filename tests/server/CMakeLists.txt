@@ -4,9 +4,9 @@ set(files test_client.py test_completions.py test_chats.py test_retrieval.py tes
           test_guards.py)
 bough_python_test(trees test_trees.py test_tree_life.py test_tree_snapshots.py test_openapi.py)
 
-# The sanitizers make the real encoder of pictures ten times slower.
+# The sanitizers make the whole models, SmolLM2 and SmolVLM, ten times slower.
 if(BOUGH_SANITIZE)
-  bough_python_test(server ${files} -k "not smolvlm")
+  bough_python_test(server ${files} -k "not smol")
 else()
   bough_python_test(server ${files})
 endif()

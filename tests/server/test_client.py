@@ -23,7 +23,7 @@ def real():
         yield server
 
 
-def test_a_chat_gives_what_run_does_whole_and_streamed(real):
+def test_smollm_chats_as_run_does_whole_and_streamed(real):
     flags = ["--temp", 0, "--max-tokens", 7, "-t", 1, "--json"]
     run = strict_json(bough("run", "-m", REAL_MODEL, FRANCE, *flags).stdout)
     reply = real.client.chat.completions.create(**ASK, max_completion_tokens=7)
@@ -40,7 +40,7 @@ def test_a_chat_gives_what_run_does_whole_and_streamed(real):
     assert last.usage.prompt_tokens_details.cached_tokens == usage.prompt_tokens
 
 
-def test_parse_fills_a_pydantic_model(real):
+def test_smollm_with_parse_fills_a_pydantic_model(real):
     class Place(pydantic.BaseModel):
         city: Literal["Lima", "Oslo", "Paris"]
 
@@ -48,7 +48,7 @@ def test_parse_fills_a_pydantic_model(real):
     assert reply.choices[0].message.parsed == Place(city="Paris")
 
 
-def test_b31_a_tool_call_goes_there_and_back(real):
+def test_b31_smollm_calls_a_tool_and_reads_its_result(real):
     completions = real.client.chat.completions
     tools = [each | {"function": each["function"] | {"strict": True}} for each in TOOLS]
     ask = {"model": "any", "tools": tools, "temperature": 0}

@@ -146,6 +146,7 @@ def test_a_full_queue_is_429(tight):
 
 def test_idle_connections_are_bounded_and_dropped_but_busy_ones_stay(tight):
     with running(tight, ENDLESS) as busy, contextlib.ExitStack() as stack:
+        waiting = stack.enter_context(contextlib.closing(tight.begin(COMP, SHORT)))
         idle = [stack.enter_context(tight.socket()) for _ in range(12)]
         head = f"POST {COMP} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {KEY}\r\n"
         idle[0].sendall(f"{head}Content-Length: 9\r\n\r\n{{".encode())
@@ -155,6 +156,8 @@ def test_idle_connections_are_bounded_and_dropped_but_busy_ones_stay(tight):
         busy.sock.settimeout(0.2)
         with pytest.raises(TimeoutError):
             busy.sock.recv(1)
+        busy.close()
+        assert waiting.getresponse().status == 200
     tight.wait_until_idle()
 
 
