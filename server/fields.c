@@ -138,7 +138,7 @@ bool field_int64(struct field field, int64_t min, int64_t max, int64_t *value)
 
 bool field_int(struct field field, int32_t min, int32_t max, int32_t *value)
 {
-    int64_t number;
+    int64_t number = 0;
     if (!field_int64(field, min, max, &number)) return false;
     *value = (int32_t)number;
     return true;
@@ -174,7 +174,7 @@ bool field_string(struct field field, const char **text)
 
 bool field_choice(struct field field, const char *words, int *index)
 {
-    const char *text;
+    const char *text = "";
     if (!field_string(field, &text)) return false;
     const char *word = words;
     for (int i = 0; *word; i++) {

@@ -54,7 +54,7 @@ static struct encoded *take_out(struct picture_cache *cache, size_t index)
 
 static void put_first(struct picture_cache *cache, struct encoded *encoded)
 {
-    while (cache->n_entries == LENGTH_OF(cache->entries) ||
+    while (cache->n_entries == MAX_PICTURES ||
            (cache->n_entries > 0 && cache->n_bytes + encoded->n_bytes > MAX_CACHED_BYTES))
         let_go(take_out(cache, cache->n_entries - 1));
     for (size_t i = cache->n_entries++; i > 0; i--) cache->entries[i] = cache->entries[i - 1];

@@ -4,10 +4,11 @@ import base64
 import json
 import math
 import struct
+import time
 
 import pytest
 from program import bough
-from serving import CHAT, COMP, EMBED, EMBEDDER, RERANK, RERANKER, serve
+from serving import CHAT, COMP, EMBED, EMBEDDER, RERANK, RERANKER, serve, wait_for
 
 FERNS = {"query": "when to water ferns"}
 DOCUMENTS = ["Bus times", "Tax forms", "Water ferns at dawn"]
@@ -79,12 +80,17 @@ def test_b43_a_reranker_alone_with_a_small_microbatch():
             assert "/v1/rerank" in server.refusal(path, "model")
 
 
-def test_an_embedder_alone():
+def test_an_embedder_alone_and_a_client_that_leaves_it():
     with serve(EMBEDDER, "--alias", "mini") as server:
         assert server.ask(EMBED, {"input": "a"})["model"] == "mini"
         assert [model["id"] for model in server.ask("/v1/models")["data"]] == ["mini"]
         assert "--rerank-model" in server.refusal(RERANK, "model", **FERNS, documents=["a"])
         assert server.metric("http_requests_total", route=EMBED, status="200") == 1
+
+        connection = server.begin(EMBED, {"input": ["moss " * 200] * 2000})  # a minute's work
+        time.sleep(0.2)
+        connection.close()
+        wait_for(lambda: server.metric("http_requests_total", route=EMBED, status="499"), 20)
 
 
 def test_a_generative_model_judges_and_pools(quick_model):
