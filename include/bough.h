@@ -1677,7 +1677,8 @@ void bough_answer_pattern_free(bough_answer_pattern *pattern);
 
 /* The answer is the last match that is not empty, or the first group that took part in it, without
  * the blanks around it. With a NULL pattern it is all of the text, likewise. `*answer` points into
- * `text`, and is NULL if there is none. A pattern that backtracks without end is BOUGH_ELIMIT. */
+ * `text`, and is NULL if there is none. Past 2 million steps and 64 a byte, it gives up with
+ * BOUGH_ELIMIT. */
 bough_status bough_answer_find(const bough_answer_pattern *pattern, const char *text,
                                size_t n_bytes, const char **answer, size_t *n_answer_bytes);
 

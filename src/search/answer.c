@@ -27,7 +27,8 @@ bough_status bough_answer_pattern_compile(const char *regex, bough_answer_patter
     PCRE2_SIZE offset;
     pcre2_code *code =
         pcre2_compile((PCRE2_SPTR)regex, PCRE2_ZERO_TERMINATED,
-                      PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset, NULL);
+                      PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT, &error,
+                      &offset, NULL);
     if (!code)
         return FAIL(BOUGH_EINVAL, "%s, at offset %zu", describe(error, &(struct message){0}),
                     offset);
@@ -48,16 +49,29 @@ void bough_answer_pattern_free(bough_answer_pattern *pattern)
     bough_free(pattern);
 }
 
+/* PCRE2's own limit starts again at each place in the text, so it does not bound the whole. */
+enum { LEAST_STEPS = 1 << 21, STEPS_A_BYTE = 64, MAX_HEAP_KIB = 64 << 10 };
+
+static int take_step(pcre2_callout_block *block, void *n_left)
+{
+    (void)block;
+    return --*(int64_t *)n_left < 0 ? PCRE2_ERROR_MATCHLIMIT : 0;
+}
+
 /* Narrows [*from, *to) to the last match, since a worked reply ends with its result. No match
  * leaves it empty. */
 static bough_status find_last_match(const pcre2_code *code, pcre2_match_data *match,
-                                    const char *text, size_t *from, size_t *to)
+                                    pcre2_match_context *context, const char *text, size_t *from,
+                                    size_t *to)
 {
     size_t n_bytes = *to;
+    int64_t n_steps_left = LEAST_STEPS + STEPS_A_BYTE * (int64_t)n_bytes;
+    pcre2_set_callout(context, take_step, &n_steps_left);
+    pcre2_set_heap_limit(context, MAX_HEAP_KIB);
     *to = 0;
     for (size_t at = 0; at < n_bytes;) {
         int n_groups = pcre2_match(code, (PCRE2_SPTR)text, n_bytes, at,
-                                   PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK, match, NULL);
+                                   PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK, match, context);
         if (n_groups == PCRE2_ERROR_NOMATCH) break;
         if (n_groups < 0)
             return FAIL(BOUGH_ELIMIT, "the answer's pattern gave up: %s",
@@ -91,8 +105,11 @@ bough_status bough_answer_find(const bough_answer_pattern *pattern, const char *
         if (n_valid < n_bytes)
             return FAIL(BOUGH_EINVAL, "the text is not UTF-8 at byte %zu", n_valid);
         pcre2_match_data *match = pcre2_match_data_create_from_pattern(pattern->code, NULL);
-        if (!match) return FAIL_NO_MEMORY();
-        bough_status status = find_last_match(pattern->code, match, text, &from, &to);
+        pcre2_match_context *context = pcre2_match_context_create(NULL);
+        bough_status status = match && context
+                                  ? find_last_match(pattern->code, match, context, text, &from, &to)
+                                  : FAIL_NO_MEMORY();
+        pcre2_match_context_free(context);
         pcre2_match_data_free(match);
         TRY(status);
     }

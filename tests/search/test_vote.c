@@ -197,7 +197,8 @@ TEST(an_answer_is_the_last_match_without_its_blanks)
 
     bough_answer_pattern *pattern;
     assert_fails(bough_answer_pattern_compile("ab(", &pattern), BOUGH_EINVAL, "offset 3");
-    pattern = compiled("(*LIMIT_MATCH=1000)(a+)+$");
+    /* Each place in the text is well within PCRE2's limit. */
+    pattern = compiled("a?a?a?a?a?a?a?a?a?a?a?a?a?a?a?a?a?a?[bc]");
     const char *answer, *text = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!\xFF";
     assert_fails(bough_answer_find(pattern, text, 41, &answer, &(size_t){0}), BOUGH_ELIMIT,
                  "gave up");
