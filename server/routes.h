@@ -5,11 +5,11 @@
 #include "call.h"
 
 enum {
-    ROUTE_OPEN = 1,    /* needs no key */
-    ROUTE_PAGE = 8,    /* is for a browser, which is sent a content policy */
-    ROUTE_BRANCH = 4,  /* its "*" has no slash, and no body is as good as {} */
-    ROUTE_UPLOAD = 16, /* its body stays bytes, in `received`, and has a limit of its own */
-    ROUTE_PROBE = 2 /* is polled, so it is logged only if it fails and is let in past the limits */
+    ROUTE_OPEN = 1,  /* needs no key */
+    ROUTE_PROBE = 2, /* is polled, so it is logged only if it fails and is let in past the limits */
+    ROUTE_BRANCH = 4, /* its "*" has no slash, and no body is as good as {} */
+    ROUTE_PAGE = 8,   /* is for a browser, which is sent a content policy */
+    ROUTE_UPLOAD = 16 /* its body stays bytes, in `received`, and has a limit of its own */
 };
 
 struct route {

@@ -10,6 +10,7 @@ target_sources(bough_server PRIVATE
   describe.c
   edit.c
   forest.c
+  gather.c
   grow.c
   job.c
   look.c

@@ -120,6 +120,9 @@ bool node_adopt(struct call *call, struct node *node, struct given *given);
 void node_seed(struct node *node, const struct given *given);
 uint64_t node_take_stream(struct node *node);
 
+/* Its text is about to change, or has: it has no finish reason or rank any more. */
+void node_reopen(struct node *node);
+
 /* Its format starts again at its end. */
 bough_status node_restart_format(struct node *node);
 

@@ -1,6 +1,7 @@
 /* Generating on branches, and searching from one. */
 #include "choice.h"
 #include "http.h"
+#include "trees/gather.h"
 #include "trees/job.h"
 #include "trees/routes.h"
 
@@ -188,9 +189,7 @@ static void add_shoot(struct growing *growing, struct node *node, size_t max_tok
     size_t n_back = MIN(n_tokens - node->tree->n_prompt, MAX_UNFINISHED_BYTES);
     *shoot = (struct shoot){node, .n_before = n_tokens, .cursor.token = n_tokens - n_back};
     json_decref(describe_text(node, &shoot->cursor, 0));
-    node->finish = BOUGH_FINISH_NONE;
-    json_decref(node->rank);
-    node->rank = NULL;
+    node_reopen(node);
     if (!node->has_stream)
         bough_branch_reseed(node_tree(node), node->branch, node_take_stream(node));
     node->has_stream = true;
@@ -406,7 +405,7 @@ static bough_status begin(struct task *task, void *user)
     return job_status(user);
 }
 
-/* ---- The request, and a whole answer ---- */
+/* ---- The request ---- */
 
 static void read_ids(struct field ids, struct growing *growing)
 {
@@ -438,62 +437,10 @@ static void read_request(const struct field *body, void *user)
         call_refuse(body->call, settings->request.search ? "search" : "n", "is for generate");
 }
 
-/* A choice's "text" is a list of pieces until it finishes. */
-static json_t *join(json_t *pieces)
-{
-    struct text text = {0};
-    for (size_t i = 0; i < json_array_size(pieces); i++)
-        text_add(&text, json_string_value(json_array_get(pieces, i)),
-                 json_string_length(json_array_get(pieces, i)));
-    json_t *joined = json_stringn(text.failed ? NULL : text.bytes, text.n_bytes);
-    text_release(&text);
-    return joined;
-}
-
-static json_t *sum_up(json_t *choices, json_t *done)
-{
-    json_t *list = json_array(), *choice;
-    const char *id;
-    json_object_foreach(choices, id, choice) list_add(&list, json_incref(choice));
-    json_t *first = json_array_get(list, 0), *answer = json_incref(done);
-    json_object_del(answer, "type");
-    if (first) object_set(&answer, "text", json_incref(json_object_get(first, "text")));
-    object_set(&answer, "finish_reason",
-               first ? json_incref(json_object_get(first, "finish_reason")) : json_null());
-    object_set(&answer, "choices", list);
-    return answer;
-}
-
-/* Returns nonzero if memory ran out. */
-static int gather(struct growing *growing, json_t *news)
-{
-    const char *type = json_string_value(json_object_get(news, "type"));
-    if (strcmp(type, "done") == 0) return !(growing->job.answer = sum_up(growing->choices, news));
-    json_t *branches = json_object_get(news, "branches");
-    int failed = 0;
-    for (size_t i = 0; i < json_array_size(branches); i++) {
-        const char *id = json_string_value(json_object_get(json_array_get(branches, i), "id"));
-        failed |= json_object_set_new(growing->choices, id,
-                                      json_pack("{s:s, s:[], s:[]}", "id", id, "text", "tokens"));
-    }
-    if (branches) return failed;
-    json_t *choice =
-        json_object_get(growing->choices, json_string_value(json_object_get(news, "id")));
-    if (!choice) return 0; /* it failed before the start */
-    json_t *pieces = json_object_get(choice, "text");
-    failed |= json_array_append(pieces, json_object_get(news, "text"));
-    if (strcmp(type, "token") == 0)
-        return failed |
-               json_array_append(json_object_get(choice, "tokens"), json_object_get(news, "token"));
-    json_object_del(news, "type");
-    failed |= json_object_set_new(news, "text", join(pieces));
-    return failed | json_object_update(choice, news);
-}
-
 static void hear(struct job *job, json_t *news)
 {
-    if (gather((struct growing *)job, news) != 0) call_out_of_memory(job->call);
-    json_decref(news);
+    if (!gather_event(((struct growing *)job)->choices, news, &job->answer))
+        call_out_of_memory(job->call);
 }
 
 static void release(struct job *job)

@@ -41,6 +41,13 @@ void node_release(struct node *node)
     tree_touch(node->tree);
 }
 
+void node_reopen(struct node *node)
+{
+    node->finish = BOUGH_FINISH_NONE;
+    json_decref(node->rank);
+    node->rank = NULL;
+}
+
 /* ---- Settings ---- */
 
 void node_seed(struct node *node, const struct given *given)
@@ -138,9 +145,7 @@ bough_status node_rewind(struct node *node, size_t n_tokens)
     struct node *child;
     TAILQ_FOREACH (child, &node->children, sibling) child->start = MIN(child->start, n_tokens);
     if (node->task) return BOUGH_OK; /* the rest is for its task to settle */
-    node->finish = BOUGH_FINISH_NONE;
-    json_decref(node->rank);
-    node->rank = NULL;
+    node_reopen(node);
     if (n_tokens < node->format_at) status = node_restart_format(node);
     return status != BOUGH_OK ? status
                               : profile_apply(&node->profile, node_tree(node), node->branch);

@@ -209,9 +209,7 @@ static bough_status take_over(bough_branch stem, void *user)
     bough_status status = bough_branch_fast_forward(node_tree(node), node->branch, stem);
     if (status != BOUGH_OK) return status;
     reading->is_read = true;
-    node->finish = BOUGH_FINISH_NONE;
-    json_decref(node->rank);
-    node->rank = NULL;
+    node_reopen(node);
     return reading->restarts_format ? node_restart_format(node) : BOUGH_OK;
 }
 

@@ -1,11 +1,13 @@
 """Trees beside other requests: busy branches, limits, expiry, guards and the end of the server."""
 
 import contextlib
+import os
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from branching import ENDLESS, ROOTS, SNAPSHOTS, SPEC, Branch, ids_of, plant
+from branching import ENDLESS, ROOTS, SNAPSHOTS, SPEC, Branch, ids_of, paths_of, plant
 from serving import COMP, parse_events, serve, wait_for
 
 KEY = "under-the-mat"
@@ -144,6 +146,44 @@ def test_one_of_many_requests_for_a_branch_gets_it(server):
         replies = [stack.enter_context(contextlib.closing(c)).getresponse() for c in begun]
         assert sorted(reply.status for reply in replies) == [200] + [409] * 7
         root.stop()
+    root.prune()
+
+
+def test_clients_that_edit_one_tree_at_random_and_disconnect_leave_nothing(tight):
+    seed = int(os.environ.get("BOUGH_TEST_SEED", 1))
+    print("seed", seed)
+    root = plant(tight, ignore_eos=True, stop="e", temperature=2)
+    moves = [
+        ("/fork", {"n": 2}),
+        ("/fork", {"at": 1, "token": 300}),
+        ("/generate", {"max_tokens": 9, "n": 2, "regex": "[a-f]+"}),
+        ("/generate", {"max_tokens": 9, "stream": True}),
+        ("/generate", {"max_tokens": 4, "search": {"method": "beam", "width": 2}, "stream": True}),
+        ("/grow", {"max_tokens": 5}),
+        ("/append", {"text": " and so on" * 6}),
+        ("/rewind", {"at": 1}),
+        ("/next", {}),
+        ("/stop", {}),
+        ("/keep", {}),
+        ("/snapshot", None),
+        ("", None, "DELETE"),
+    ]
+
+    def work(client):
+        draw, statuses = random.Random(f"{seed} {client}"), set()
+        for _ in range(int(os.environ.get("BOUGH_TREE_MOVES", 25))):
+            tree = tight.ask(f"{root.path}/tree")
+            id, (route, *rest) = draw.choice(list(paths_of(tree))), draw.choice(moves)
+            if route or id != root.id:
+                with contextlib.closing(tight.begin(f"{ROOTS}/{id}{route}", *rest)) as connection:
+                    if draw.random() < 0.8:
+                        statuses.add(connection.getresponse().status)
+        return statuses
+
+    with ThreadPoolExecutor(6) as pool:
+        assert {200} <= set().union(*pool.map(work, range(6))) <= {200, 400, 404, 409}
+    tight.wait_until_idle()
+    root.stop()
     root.prune()
 
 
