@@ -1285,7 +1285,8 @@ void bough_chat_options_init(bough_chat_options *options, size_t size);
  * Bad JSON or a wrong type is BOUGH_EINVAL, and the message starts with the field, as in
  * "messages[2].content[0].type". A conversation that the template refuses or fails on is
  * BOUGH_EINVAL too, with the line. A template that takes far more time or memory than the size of
- * its input warrants is stopped with BOUGH_ELIMIT. `options` may be NULL.
+ * its input warrants is stopped with BOUGH_ELIMIT. So is one that recurses, which is safe with
+ * 2 MiB of stack. `options` may be NULL.
  *
  * This gives the text, for bough_free(). It ends in a NUL, which `n_bytes` does not count. An image
  * is U+FFFC in it, and the attachments are not read. Tokenising it would let users' text become

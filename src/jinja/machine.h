@@ -27,7 +27,7 @@ struct machine {
 /* Runs a template's statements, with these variables, and returns its output. */
 struct value jinja_execute(struct run *run, const struct node *statements, struct dict variables);
 
-struct value jinja_evaluate(struct machine *m, const struct node *expression);
+struct value jinja_evaluate(struct machine *m, const struct node *node);
 
 /* `caller` is the macro of a call block, or PY_MISSING. */
 struct value jinja_evaluate_call(struct machine *m, const struct node *call, struct value caller);

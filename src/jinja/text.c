@@ -72,7 +72,7 @@ void py_copy_origins(bool *foreign, struct value text)
 static void append_copy(struct run *run, struct value *text, struct value more)
 {
     struct store *store = py_grow(run, text->store, text->bytes, text->n, more.n);
-    if (store != text->store) {
+    if (!store->foreign) { /* it is a new one */
         store->foreign = jinja_alloc(run, store->capacity, sizeof *store->foreign);
         py_copy_origins(store->foreign, *text);
     }

@@ -272,7 +272,7 @@ void py_put(struct run *run, struct dict *dict, struct value key, struct value v
         *known = value;
         return;
     }
-    if (dict->count == dict->capacity) {
+    if (!dict->values || dict->count == dict->capacity) {
         enlarge(run, dict);
         if (dict->capacity > SMALL_DICT) make_slots(run, dict);
     }

@@ -68,7 +68,7 @@ static void compare_with_stock(bough_model *model, struct rng *rng)
     static const char *const roles[] = {"system", "user", "assistant", "user"};
     for (int round = 0; round < 60; round++) {
         size_t first = (size_t)rng_int(rng, 0, 1), n = COUNT_OF(roles) - first;
-        bough_message messages[COUNT_OF(roles)];
+        bough_message messages[COUNT_OF(roles)] = {{0}};
         for (size_t i = 0; i < n; i++) {
             char *content = random_text(rng, parts, rng_int(rng, 0, 5));
             messages[i] = (bough_message){roles[first + i], content, strlen(content)};

@@ -33,10 +33,12 @@ def compare(templates):
     return sum("text" in answer for answer in answers)
 
 
+# An indented line goes on with the one above.
 WORKING = r"""
 {{ 'a' "b" '\x41\u00e9\U0001F33F\101\n\'' }}{{ 0x1F + 0b11 + 0o7 + 1_000 }}{{ 1e3 }}{{ 1.5E-9 }}
 {{ 1e15 }} {{ 1e16 }} {{ 0.0001 }} {{ 0.00001 }} {{ -0.0 }} {{ 0.1 + 0.2 }} {{ 5e-324 }} {{ 1 / 3 }}
-{{ {'a': {'b': 1}} }}{{ '}}' }}{{ 1, 2 }}{{ (1,) }}{{ () }}{{ [nothing] }}{{ rows.0.v }}{{ [1, 2,] }}
+{{ {'a': {'b': 1}} }}{{ '}}' }}{{ 1, 2 }}{{ (1,) }}{{ () }}
+  {{ [nothing] }}{{ rows.0.v }}{{ [1, 2,] }}
 {{ 2 ** 3 ** 2 }} {{ -2 ** 2 }} {{ 2 * 3 ~ 4 }} {{ -n|abs }} {{ not 1 in [1] }}
 {{ d.items()|list }}{{ d['items'] }}{{ rows[0]['items'] is defined }}{{ rows[0].pop is defined }}
 {{ s is not none and s is string }}{{ 6 is divisibleby 3 }}{{ 1 is in [1] }}{{ no is sameas none }}
@@ -45,30 +47,40 @@ WORKING = r"""
 {{ big.q39 }}{{ big.q40 }}{{ 'q17' in big }}{{ big|dictsort(by='value', reverse=true)|first }}
 {{ '%(a)s %(b)03d%%' % {'a': s, 'b': n} }}{{ '%s-%s'|format(1, s) }}{{ '%(a)s'|format(a=n) }}
 {{ '{1}{0!r}{k:*^9}{{}}'.format(s, n, k=x) }}{{ '{:+08.2f}|{:<4}|{:x}'.format(x, n, 255) }}
-{{ dict(rows[0], z=1) }}{{ dict([(1, 2)]) }}{{ namespace(a=[1]) }}{{ {1: 2, 1.0: 3, none: 4}|tojson }}
+{{ dict(rows[0], z=1) }}{{ dict([(1, 2)]) }}{{ namespace(a=[1]) }}
+  {{ {1: 2, 1.0: 3, none: 4}|tojson }}
 {{ strftime_now('%Y, 100%% j')[4:] }}{{ strftime_now('%d %b %Y')|length }}
-{% set a, (b, c) = 1, (2, 3) %}{{ a }}{{ b }}{{ c }}{% for k, v in d|items %}{{ k }}={{ v }}{% endfor %}
+{% set a, (b, c) = 1, (2, 3) %}{{ a }}{{ b }}{{ c }}
+  {% for k, v in d|items %}{{ k }}={{ v }}{% endfor %}
 {% set a = 1 %}{% for i in [1, 2] %}{{ a }}{% set a = a + i %}{{ a }}{% endfor %}{{ a }}{{ i }}
 {% set ns = namespace(a='') %}{% for w in words %}{% set ns.a = ns.a + w %}{% endfor %}{{ ns.a }}
 {% set a = s + 'j' %}{% set b = a + 'x' %}{% set c = a + 'y' %}{{ b }}{{ c }}{{ a }}{{ a + a }}
 {% set a = [n] + [1] %}{% set b = a + [2] %}{{ a + [3] }}{{ b }}{{ b[:1] + [4] }}{{ b }}
 {% set a | upper | trim %} j{{ s }}{% set z = 1 %}{% endset %}{{ a }}{{ z }}
-{% filter replace('a', 'j')|title %}{{ s }} ab{% endfilter %}{% generation %}{{ s }}{% endgeneration %}
+{% filter replace('a', 'j')|title %}{{ s }} ab{% endfilter %}
+  {% generation %}{{ s }}{% endgeneration %}
 {% with n = 1, m = n %}{{ n }}{{ m }}{% set z = 2 %}{% endwith %}{{ n }}{{ z }}
-{% for w in words if w %}{{ loop.index }}/{{ loop.length }}{{ loop.last }}{{ loop.nextitem }}{% endfor %}
-{% for w in words %}{{ loop.revindex }}{{ loop.revindex0 }}{{ loop.previtem }}{{ loop.first }}{% endfor %}
-{% for r in rows %}{{ loop.cycle('a', 'b') }}{{ loop.changed(r.k|lower) }}{{ loop|length }}{% endfor %}
+{% for w in words if w %}{{ loop.index }}/{{ loop.length }}
+  {{ loop.last }}{{ loop.nextitem }}{% endfor %}
+{% for w in words %}{{ loop.revindex }}{{ loop.revindex0 }}
+  {{ loop.previtem }}{{ loop.first }}{% endfor %}
+{% for r in rows %}{{ loop.cycle('a', 'b') }}
+  {{ loop.changed(r.k|lower) }}{{ loop|length }}{% endfor %}
 {% for i in [] %}a{% else %}b{% endfor %}{% for i in [1] %}{% break %}{% else %}c{% endfor %}
-{% for i in range(9) %}{% if i is odd %}{% continue %}{% elif i > 5 %}{% break %}{% endif %}{{ i }}{% endfor %}
+{% for i in range(9) %}{% if i is odd %}{% continue %}{% elif i > 5 %}
+  {% break %}{% endif %}{{ i }}{% endfor %}
 {% for i in [1, [2, [3]]] recursive %}{{ loop(i) if i is iterable else loop.depth ~ i }}{% endfor %}
-{% macro m(a, b=a ~ 'j', c=2) %}{{ a }}{{ b }}{{ c }}{{ z }}{% endmacro %}{% set z = 5 %}{{ m(s, c=n) }}{{ m() }}
+{% macro m(a, b=a ~ 'j', c=2) %}{{ a }}{{ b }}{{ c }}{{ z }}
+  {% endmacro %}{% set z = 5 %}{{ m(s, c=n) }}{{ m() }}
 {% macro m() %}{{ i }}{% set n = 0 %}{% endmacro %}{% for i in [1] %}[{{ m() }}]{% endfor %}{{ n }}
 {% macro m(k) %}{{ k }}{{ m(k - 1) if k }}{% endmacro %}{{ m(50)|length }}
 {% macro m(a) %}{{ varargs }}{{ kwargs }}{% endmacro %}{{ m(1, 2, z=3) }}{{ m(*words, **rows[0]) }}
 {% macro m() %}<{{ caller(1) }}>{% endmacro %}{% call(a) m() %}{{ a }}{{ s }}{% endcall %}
-{% set ns = namespace() %}{% for i in [1] %}{% macro m() %}j{% endmacro %}{% set ns.m = m %}{% endfor %}{{ ns.m() }}
+{% set ns = namespace() %}{% for i in [1] %}{% macro m() %}j
+  {% endmacro %}{% set ns.m = m %}{% endfor %}{{ ns.m() }}
 {% raw %} {{ s }} {% if %}{% endraw %}{# {{ #}{% if false %}{{ s|unheard_of }}{% endif %}
-""".strip().split("\n")
+"""
+WORKING = re.split(r"\n(?! )", WORKING.strip())
 
 FAILING = [
     ("a\n\n{{ nothing.a }}", "line 3: 'nothing' is undefined"),
@@ -142,50 +154,56 @@ def test_white_space_around_tags():
 GRAMMAR = {
     "S": (
         """s ; t ; e ; 'j' ; ' ' ; 'J, a\\nb' ; 'a' ; ',' ; 'é'""",
-        """S + S ; A ~ A ; S * I ; S[I:I] ; S[:I] ; S[I:] ; S[::I] ; S[I:I:-1] ; S[I]|d('j') ; A|string ;
-        S|trim ; S|trim(S) ; S.strip(S) ; S.lstrip() ; S.rstrip(S) ; S|upper ; S|lower ; S|title ;
-        S.title() ; S.capitalize() ; S|replace(S, S) ; S.replace(S, S, I) ; S.join(W) ; L|join(S) ;
-        A|tojson ; A|tojson(indent=I) ; A|tojson(ensure_ascii=true, sort_keys=true) ; S|reverse ;
-        A|tojson(separators=(S, S)) ; S|indent(I, B, B) ; S|indent(S) ; S|center(I) ; S|e ~ '' ;
-        S|truncate(I + 4, B, 'j', 0) ; S.removeprefix(S) ; S.removesuffix(S) ; S if B else S ; S or S ;
-        '%s j %r' % (A, A) ; '%-6.2s|%5d|%+.1f|%e|%g' % (S, N, N, N, N) ; '{}j{:>6}'.format(A, S) ;
-        W|first|d('') ; W|last|d('') ; W|max|d('') ; W|min(case_sensitive=true)|d('')""",
+        """S + S ; A ~ A ; S * I ; S[I:I] ; S[:I] ; S[I:] ; S[::I] ; S[I:I:-1] ; S[I]|d('j') ;
+        A|string ; S|trim ; S|trim(S) ; S.strip(S) ; S.lstrip() ; S.rstrip(S) ; S|upper ;
+        S|lower ; S|title ; S.title() ; S.capitalize() ; S|replace(S, S) ; S.replace(S, S, I) ;
+        S.join(W) ; L|join(S) ; A|tojson ; A|tojson(indent=I) ;
+        A|tojson(ensure_ascii=true, sort_keys=true) ; S|reverse ; A|tojson(separators=(S, S)) ;
+        S|indent(I, B, B) ; S|indent(S) ; S|center(I) ; S|e ~ '' ; S|truncate(I + 4, B, 'j', 0) ;
+        S.removeprefix(S) ; S.removesuffix(S) ; S if B else S ; S or S ; '%s j %r' % (A, A) ;
+        '%-6.2s|%5d|%+.1f|%e|%g' % (S, N, N, N, N) ; '{}j{:>6}'.format(A, S) ; W|first|d('') ;
+        W|last|d('') ; W|max|d('') ; W|min(case_sensitive=true)|d('')""",
     ),
     "I": (
         "0 ; 1 ; 2 ; -1 ; -3 ; n",
-        """I + I ; I - I ; I * I ; I // I ; I % I ; -I ; I|abs ; S|length ; L|length ; S.find(S) ;
-        S.rfind(S) ; S.count(S) ; L.count(A) ; N|int ; S|int(I) ; N|string|int ; S.index(S)""",
+        """I + I ; I - I ; I * I ; I // I ; I % I ; -I ; I|abs ; S|length ; L|length ;
+        S.find(S) ; S.rfind(S) ; S.count(S) ; L.count(A) ; N|int ; S|int(I) ; N|string|int ;
+        S.index(S)""",
     ),
     "N": (
         "x ; 0.1 ; 3 ; 1e-5 ; 12.5 ; true",
-        """I ; N + N ; N - N ; N * N ; N / N ; N // N ; N % N ; N ** 2 ; N|round ; N|round(1) ; N|abs ;
-        N|round(1, 'ceil') ; N|round(0, 'floor') ; N|string|float ; [N, N]|sum ; [N, N]|max""",
+        """I ; N + N ; N - N ; N * N ; N / N ; N // N ; N % N ; N ** 2 ; N|round ; N|round(1) ;
+        N|abs ; N|round(1, 'ceil') ; N|round(0, 'floor') ; N|string|float ; [N, N]|sum ;
+        [N, N]|max""",
     ),
     "B": (
         "true ; false",
-        """A == A ; A != A ; N < N <= N ; S >= S ; W > W ; A < A ; S in S ; A not in L ; S in d ; not A ;
-        B and B ; B or B ; S.startswith(S) ; S.endswith((S, S)) ; S.isspace() ; S.isalpha() ; S is lower ;
-        S.isupper() ; I is even ; A is defined ; A is string ; A is number ; A is integer ; A is float ;
-        A is mapping ; A is iterable ; A is sequence ; A is boolean ; A is none ; A is true""",
+        """A == A ; A != A ; N < N <= N ; S >= S ; W > W ; A < A ; S in S ; A not in L ; S in d ;
+        not A ; B and B ; B or B ; S.startswith(S) ; S.endswith((S, S)) ; S.isspace() ;
+        S.isalpha() ; S is lower ; S.isupper() ; I is even ; A is defined ; A is string ;
+        A is number ; A is integer ; A is float ; A is mapping ; A is iterable ; A is sequence ;
+        A is boolean ; A is none ; A is true""",
     ),
     "W": (
         "words ; [] ; ['j', 'J', 'a']",
-        """[S, S] ; W + W ; W[I:I] ; W[::I] ; S.split() ; S.split(S) ; S.split(none, I) ; S.rsplit(S, I) ;
-        S.rsplit(none, I) ; S.splitlines(B) ; S.partition(S)|list ; S.rpartition(S)|list ; S|list ;
-        W|sort ; W|sort(B, B) ; W|unique|list ; W|reverse|list ; W|select|list ; W|reject('in', W)|list ;
-        W|map('upper')|list ; W|map('replace', S, S)|list ; d|list ; rows|map(attribute='k')|list ;
+        """[S, S] ; W + W ; W[I:I] ; W[::I] ; S.split() ; S.split(S) ; S.split(none, I) ;
+        S.rsplit(S, I) ; S.rsplit(none, I) ; S.splitlines(B) ; S.partition(S)|list ;
+        S.rpartition(S)|list ; S|list ; W|sort ; W|sort(B, B) ; W|unique|list ; W|reverse|list ;
+        W|select|list ; W|reject('in', W)|list ; W|map('upper')|list ;
+        W|map('replace', S, S)|list ; d|list ; rows|map(attribute='k')|list ;
         rows|map(attribute='w', default=S)|list""",
     ),
     "L": (
         "numbers ; rows",
-        """W ; [A, A] ; L + L ; L * I ; range(I, I, I)|list ; range(I)[::-1]|list ; d|dictsort(B) ;
-        d.items()|list ; d.values()|list ; L|batch(2, S)|list ; rows|sort(attribute='v', reverse=B) ;
-        rows|selectattr('v', '>', N)|list ; rows|rejectattr('w')|list ; L|select('number')|list""",
+        """W ; [A, A] ; L + L ; L * I ; range(I, I, I)|list ; range(I)[::-1]|list ;
+        d|dictsort(B) ; d.items()|list ; d.values()|list ; L|batch(2, S)|list ;
+        rows|sort(attribute='v', reverse=B) ; rows|selectattr('v', '>', N)|list ;
+        rows|rejectattr('w')|list ; L|select('number')|list""",
     ),
     "A": (
         "no ; d ; nothing ; t ; n",
-        """S ; S ; N ; B ; L ; L ; (A, A) ; {S: A, 'k': A} ; L[I] ; A.a ; d.get(S, A) ; A|d(A, B) ;
-        A and A ; A if B ; A + A ; A|length""",
+        """S ; S ; N ; B ; L ; L ; (A, A) ; {S: A, 'k': A} ; L[I] ; A.a ; d.get(S, A) ;
+        A|d(A, B) ; A and A ; A if B ; A + A ; A|length""",
     ),
 }
 RULES = {kind: [re.split(r"\s*;\s+", text) for text in texts] for kind, texts in GRAMMAR.items()}

@@ -32,7 +32,9 @@ WITH_TOOLS = """\
 <think>{{ message.reasoning_content | trim }}</think>
     {% endif %}
 {{ message.content.split('</think>')[-1] }}
-    {%- for item in message.tool_calls %}{{ '\\n' if not loop.first }}{{ call(item.function) }}{% endfor %}
+    {%- for item in message.tool_calls %}
+        {{- '\\n' if not loop.first }}{{ call(item.function) }}
+    {%- endfor %}
 <|im_end|>
 {% endfor %}
 {% if add_generation_prompt %}
