@@ -37,14 +37,18 @@ export function makeCard(node) {
   return parts;
 }
 
+// A text node and a span. The spaces before a word stay out of its span, where they would be a
+// stray spot of tint at the end of a line.
 function makeToken({ text, control, logprob }) {
-  const span = element("span", text.startsWith("\n") ? "break" : "", control ?? text);
+  const [spaces] = text.match(/^ +(?=\S)|^/);
+  const word = control ?? text.slice(spaces.length);
+  const span = element("span", word.startsWith("\n") ? "break" : "", word);
   if (logprob === null) span.dataset.tint = "typed";
   else if (logprob !== undefined) {
     span.dataset.tint = TINT_BOUNDS.filter((bound) => logprob < bound).length;
     span.title = percent(Math.exp(logprob));
   }
-  return span;
+  return [spaces, span];
 }
 
 const isSameToken = (a, b) => a && b && a.text === b.text && a.logprob === b.logprob;
@@ -53,8 +57,8 @@ const isSameToken = (a, b) => a && b && a.text === b.text && a.logprob === b.log
 function paintTokens(card, node) {
   let nKept = 0;
   while (isSameToken(card.drawn[nKept], node.tokens[nKept])) nKept++;
-  for (let i = card.drawn.length; i > nKept; i--) card.tokens.lastChild.remove();
-  for (const token of node.tokens.slice(nKept)) card.tokens.append(makeToken(token));
+  for (const stale of [...card.tokens.childNodes].slice(2 * nKept)) stale.remove();
+  for (const token of node.tokens.slice(nKept)) card.tokens.append(...makeToken(token));
   card.drawn = [...node.tokens];
 
   const forks = new Set(node.children.map((child) => child.start - node.start));

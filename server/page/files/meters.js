@@ -33,8 +33,10 @@ watch(() => {
     rate = null;
     return;
   }
-  const { used, unshared } = tree.cells;
   const branches = subtree(tree.root);
+  const total = (name) =>
+    branches.reduce((sum, node) => sum + (node.searchCells?.[name] ?? 0), tree.cells[name]);
+  const [used, unshared] = [total("used"), total("unshared")];
   setText($("cells-used"), number(used));
   setText($("cells-saved"), number(Math.max(0, unshared - used)));
   $("cells-bar").style.setProperty("--share", `${(100 * used) / Math.max(unshared, used, 1)}%`);

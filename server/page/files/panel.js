@@ -10,11 +10,11 @@ import { counted, percent, textOf } from "./words.js";
 const ACTIONS = { "go-on": goOn, fork, edit, keep, prune };
 
 function describe(node, tokens) {
-  if (hasEnded(node)) return "The reply ends here. Click a token to fork earlier.";
+  if (hasEnded(node)) return "Ended. Click a token to fork earlier.";
   if (tokens.length === 0) return "Every branch shares it.";
   const scored = tokens.filter((token) => token.logprob !== null);
   const mean = scored.reduce((sum, token) => sum + token.logprob, 0) / scored.length;
-  const length = `${counted(tokens.length, "token")} from the prompt`;
+  const length = `${counted(tokens.length, "token")} in all`;
   return scored.length ? `${length}, typically ${percent(Math.exp(mean))} likely.` : `${length}.`;
 }
 

@@ -30,8 +30,8 @@ const EXAMPLES = [
   },
   {
     title: "Take a vote",
-    prompt: "How many legs does a spider have?",
-    fields: { method: "vote", count: 12, length: 16, answer: "(?i)\\b(\\d+|two|four|six|eight|ten)\\b" },
+    prompt: "What is the capital of Australia?",
+    fields: { method: "vote", count: 12, length: 12, answer: "Australia is ([A-Z]\\w+)" },
   },
   {
     title: "Fill in a JSON Schema",
@@ -41,7 +41,7 @@ const EXAMPLES = [
   {
     title: "Watch a beam search",
     prompt: "Write a slogan for a bakery.",
-    fields: { method: "beam", length: 16 },
+    fields: { method: "beam", count: 8, length: 16 },
   },
 ];
 

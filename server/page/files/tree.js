@@ -9,6 +9,7 @@ export const tree = {
   selected: null,
   title: "", // the prompt as it was typed
   prompt: "", // and as the model read it
+  nPromptTokens: 0,
   cells: null,
   nStreams: 0,
   version: 0, // counts changes, so that an answer that was overtaken by a stream can be told
@@ -125,6 +126,7 @@ export function sync(whole, version) {
     if (!isNewer(tree.nodes.get(data.id))) put(data);
   }
   tree.prompt = whole.prompt;
+  tree.nPromptTokens = whole.prompt_tokens;
   tree.cells = whole.cells;
   touch();
 }

@@ -59,7 +59,7 @@ class Tab:
                 let depth = 0;
                 for (let up = item; (up = up.parentElement.closest("li")); ) depth++;
                 const spans = item.querySelector(".tokens").children;
-                return [depth, [...spans].map((span) => span.textContent)];
+                return [depth, [...spans].map((span) => span.previousSibling.data + span.textContent)];
             })"""
         )
 
