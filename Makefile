@@ -16,7 +16,7 @@ SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|enc
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
-    fuzz-api evaluation cuda-test cuda-bench clean
+    fuzz-api evaluation screenshot cuda-test cuda-bench clean
 
 all:
 	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -70,6 +70,10 @@ bench-grammar: all
 
 evaluation: all
 	@$(DEPS) bench/run-evaluation $(BENCH_FLAGS)
+
+screenshot: all
+	@PYTHONPATH=tests/support $(DEPS) sh -c \
+	    '"$$(scripts/venv tests tests/requirements.txt)/bin/python" -B scripts/screenshot.py'
 
 # These two need nvcc and its host compiler, and no CMake, library or network. Without a device the
 # programs print a line and exit with 77, which is no failure.

@@ -1,3 +1,4 @@
+add_subdirectory(page)
 add_subdirectory(sched)
 
 set(files test_client.py test_completions.py test_chats.py test_retrieval.py test_bad_input.py

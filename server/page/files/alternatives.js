@@ -29,7 +29,7 @@ function position() {
   const below = token.bottom + MARGIN_PX;
   const above = token.top - MARGIN_PX - height;
   const top = below + height > innerHeight && above > 0 ? above : below;
-  box.style.left = `${within(token.left - 2 * MARGIN_PX, innerWidth - width)}px`;
+  box.style.left = `${within(token.left - 2 * MARGIN_PX, $("canvas").clientWidth - width)}px`;
   box.style.top = `${within(top, innerHeight - height)}px`;
 }
 
@@ -57,8 +57,12 @@ async function load(asked, token) {
   const { tokens } = await call("POST", node, "next", body);
   if (place !== asked) return;
   const isSteered = node.settings.format || node.settings.bias.length;
-  $("alternatives-note").textContent =
-    `Pick one to branch from it.${isSteered ? " Format and bias are counted in." : ""}`;
+  const isUnlisted = token.logprob !== null && !tokens.some(({ id }) => id === token.id);
+  $("alternatives-note").textContent = [
+    isUnlisted && `It had ${percent(Math.exp(token.logprob))}.`,
+    "Pick one to branch from.",
+    isSteered && "Format and bias are counted in.",
+  ].filter(Boolean).join(" ");
   $("choices").replaceChildren(...tokens.map((alternative) => makeRow(alternative, token)));
   $("choices").inert = false;
   if (document.activeElement === $("alternatives-title")) $("choices").querySelector("button")?.focus();
@@ -76,8 +80,7 @@ export async function showAlternatives(node, index) {
 
   const token = node.tokens[index];
   const name = token.control ?? (token.text.trim() || spelt(token.text));
-  const chance = token.logprob === null ? "typed" : percent(Math.exp(token.logprob));
-  $("alternatives-title").textContent = `Instead of ${name ? `“${name}”` : "this"} (${chance})`;
+  $("alternatives-title").textContent = `Instead of ${name ? `“${name}”` : "this"}`;
   $("alternatives-note").textContent = "Asking the model…";
   $("fork-here").textContent = `Sample ${counted(amount("count"), "branch", "branches")} here`;
   box.show();

@@ -4,7 +4,7 @@ import { events } from "./api.js";
 import { countTokens, settleRate, startRate } from "./meters.js";
 import { announce } from "./notice.js";
 import { pathOf, refreshQuietly, treeSignal } from "./session.js";
-import { addToken, put, touch, tree } from "./tree.js";
+import { addToken, flush, put, touch, tree } from "./tree.js";
 import { showTrials } from "./trials.js";
 import { counted } from "./words.js";
 
@@ -67,7 +67,7 @@ export async function follow(node, verb, body) {
   const stream = { node, held: new Set(), isSearch: Boolean(body.search), nSearched: 0 };
   const signal = treeSignal();
   if (tree.nStreams++ === 0) startRate();
-  touch();
+  flush();
   try {
     for await (const event of events(pathOf(node, verb), body, signal)) {
       handlers[event.type]?.(stream, event);

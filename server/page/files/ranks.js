@@ -1,11 +1,12 @@
 // What a vote or a search says of the branches that it left.
 
-import { counted } from "./words.js";
+import { counted, textOf } from "./words.js";
 
 export const resultsOf = (node) => node.children.filter((child) => child.search);
 
-// A reply that was stopped has no vote.
-const answerOf = ({ search }) => (search.weight > 0 ? search.answer : null);
+// A reply that was stopped has no vote. Without a pattern, the whole reply is the answer.
+const answerOf = ({ search, tokens }) =>
+  search.weight > 0 ? (search.answer ?? textOf(tokens).trim()) : null;
 
 // In a vote a result weighs as much as all samples with its answer; in SMC the weights sum to 1.
 export const isVote = (results) =>
@@ -25,8 +26,8 @@ export function tally(results) {
 }
 
 export function rankBadge(node) {
-  const { samples, score } = node.search;
-  const answer = answerOf(node);
+  const { answer, samples, score, weight } = node.search;
   if (!isVote(resultsOf(node.parent))) return score === null ? "" : `score ${score.toFixed(2)}`;
-  return answer === null ? "no answer" : `${counted(samples, "vote")} for ${answer}`;
+  if (!weight) return "no answer";
+  return counted(samples, "vote") + (answer === null ? "" : ` for ${answer}`);
 }

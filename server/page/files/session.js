@@ -9,10 +9,12 @@ import { focusSelected } from "./view.js";
 import { duration } from "./words.js";
 
 const BUSY_POLL_MS = 500;
+const TITLE_LENGTH = 120;
 
 let rootId = "";
 let leaving = new AbortController();
 let nRefreshes = 0;
+let lastRefresh;
 let pollTimer;
 
 // Aborts when the page turns to another tree.
@@ -39,23 +41,28 @@ function explainLoss() {
   );
 }
 
-// Brings the copy up to date. Of several at once, the last counts.
-export async function refresh() {
+// Only if the prompt was typed in another tab. A chat's question is near the end.
+const shorten = (prompt) =>
+  prompt.length > TITLE_LENGTH ? `…${[...prompt].slice(-TITLE_LENGTH).join("")}` : prompt;
+
+async function fetchTree(turn) {
   clearTimeout(pollTimer);
   if (!rootId) return;
-  const turn = ++nRefreshes;
   const { version } = tree;
   const path = `branches/${encodeURIComponent(rootId)}/tree`;
   const whole = await request("GET", path, undefined, treeSignal()).catch((error) => {
     throw error.code === "branch_not_found" ? explainLoss() : error;
   });
-  if (turn !== nRefreshes) return;
+  if (turn !== nRefreshes) return lastRefresh;
   remember("idle-seconds", whole.idle_seconds);
-  tree.title = recall(`title.${whole.root}`) ?? whole.prompt;
+  tree.title = recall(`title.${whole.root}`) ?? shorten(whole.prompt);
   sync(whole, version);
   const growsElsewhere = [...tree.nodes.values()].some((node) => node.busy && !node.live);
   if (growsElsewhere) pollTimer = setTimeout(refreshQuietly, BUSY_POLL_MS);
 }
+
+// Brings the copy up to date. Of several at once the last counts, and all wait for it.
+export const refresh = () => (lastRefresh = fetchTree(++nRefreshes));
 
 // For when nobody waits for it.
 export function refreshQuietly() {

@@ -67,6 +67,11 @@ export function focusSelected() {
   reveal(tree.selected);
 }
 
+$("compact").addEventListener("change", ({ target }) => {
+  $("tree").classList.toggle("compact", target.checked);
+  reveal(tree.selected);
+});
+
 export const tokenElement = (node, index) => cards.get(node)?.tokens.children[index];
 
 // What an element of the tree stands for: its node, and which of its tokens, or -1.

@@ -44,7 +44,7 @@ class Tab:
         return self.items.nth(index).locator("> .card")
 
     def plant(self, prompt, count, length):
-        self.page.get_by_label("Prompt", exact=True).fill(prompt)
+        self.page.get_by_role("textbox", name="Prompt").fill(prompt)
         self.page.get_by_label("Branches", exact=True).first.fill(str(count))
         self.page.get_by_label("Tokens", exact=True).fill(str(length))
         self.button("Grow the tree").click()
@@ -59,12 +59,13 @@ class Tab:
                 let depth = 0;
                 for (let up = item; (up = up.parentElement.closest("li")); ) depth++;
                 const spans = item.querySelector(".tokens").children;
-                return [depth, [...spans].map((span) => span.previousSibling.data + span.textContent)];
+                const spaced = (span) => span.previousSibling.data + span.textContent;
+                return [depth, [...spans].map(spaced)];
             })"""
         )
 
     def rest(self, count):
-        """Waits until `count` branches are at rest, checks them against the server's, gives those."""
+        """Waits for `count` cards at rest, and gives the server's branches, which they equal."""
         expect(self.items).to_have_count(count)
         expect(self.page.locator("#stop")).to_be_hidden()
         branches, depths = self.served()["branches"], {None: -1}

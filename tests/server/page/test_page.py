@@ -124,7 +124,7 @@ def test_the_keyboard_alone(tab, server):
 
 
 def test_an_edit_adds_in_place_and_changes_in_a_fork(tab, server):
-    seeded(tab, server, n=1, grammar='root ::= "one two three" [a-z ]*')
+    seeded(tab, server, n=1, regex="[a-z ]{300}")
     editor = tab.page.get_by_label("Text of this branch")
 
     def edit(change, count):
@@ -139,9 +139,16 @@ def test_an_edit_adds_in_place_and_changes_in_a_fork(tab, server):
 
     tab.card(1).locator("footer").click()
     before = edit(lambda text: text + " and", 2)
-    assert edit(lambda text: text.replace(" and", " or"), 3)["start"] == 5
+    assert edit(lambda text: text.rpartition(" and")[0] + " or", 3)["start"] == 5
     assert server.ask(f"/v1/branches/{before['id']}")["text"] == before["text"]
-    expect(tab.selected.locator("[data-tint=typed]").first).to_contain_text("or")
+
+    tab.tolerated = "status of 400"
+    tab.button("Edit").click()
+    editor.fill("NOT IN THE FORMAT")
+    tab.button("Go on from here").click()
+    expect(tab.page.locator("#editor-error")).to_contain_text("text: ")
+    expect(editor).to_have_value("NOT IN THE FORMAT")
+    tab.rest(3)
 
 
 def test_temperature_bias_and_schema_on_a_branch(tab, server):
@@ -275,50 +282,55 @@ def test_a_key_and_a_server_that_goes_away(tab, quick_model):
         expect(tab.items).to_have_count(3)
         page.reload()
         expect(page.locator("#notice")).to_contain_text(re.compile(r"expire after \d+ \w+ without"))
-        expect(page.get_by_label("Prompt", exact=True)).to_have_value("A prompt worth keeping")
+        expect(page.locator("#prompt")).to_have_value("A prompt worth keeping")
         tab.button("Grow the tree").click()
         tab.rest(3)
     assert not any("sesame" in url for url in [page.url, *tab.urls])
 
 
-# Notes the cards that are changed, and gives the milliseconds from a key to the next frame's end.
-WATCH_CARDS = """() => {
+NOTE_TOUCHED_CARDS = """() => {
     window.touched = new Set();
     const note = ({ target }) => touched.add(target.closest("li"));
     new MutationObserver((records) => records.forEach(note)).observe(
         document.getElementById("tree"), { subtree: true, childList: true, attributes: true });
 }"""
-TIME_KEYS = """async () => {
-    const times = [];
-    for (let i = 0; i < 15; i++) {
-        const start = performance.now();
-        const event = new KeyboardEvent("keydown", { key: "ArrowUp", bubbles: true });
-        document.activeElement.dispatchEvent(event);
-        await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-        times.push(performance.now() - start);
-    }
-    return times.sort((a, b) => a - b)[7];
-}"""
+NEXT_FRAME = "() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def test_500_nodes(tab, server):
+    """Prints the CPU time of the page's thread, which other load on the machine hardly changes."""
     page = tab.page
-    root = server.ask("/v1/branches", {"prompt": "Hi", "ignore_eos": True})["id"]
+    root = server.ask("/v1/branches", {"prompt": "Hi", "ignore_eos": True, "seed": 1})["id"]
     for parent in server.ask(f"/v1/branches/{root}/fork", {"n": 20})["ids"]:
         server.ask(f"/v1/branches/{parent}/append", {"text": " A bough with twigs on it"})
-        for twig in server.ask(f"/v1/branches/{parent}/fork", {"n": 24})["ids"]:
-            server.ask(f"/v1/branches/{twig}/append", {"text": " and a twig with its few leaves"})
-    tab.visit(server, root)
-    before = tab.rest(501)[-1]
-    page.keyboard.press("End")
-    expect(tab.selected).to_be_in_viewport()
+        server.ask(f"/v1/branches/{parent}/generate", {"n": 24, "max_tokens": 4})
+    tools = page.context.new_cdp_session(page)
+    tools.send("Performance.enable", {"timeDomain": "threadTicks"})
 
-    page.evaluate(WATCH_CARDS)
+    def spent_ms():
+        page.evaluate(NEXT_FRAME)
+        metrics = tools.send("Performance.getMetrics")["metrics"]
+        return 1000 * next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+
+    tab.visit(server, root)
+    expect(tab.items).to_have_count(501)
+    loaded_ms = spent_ms()
+    for key in ["End"] + 9 * ["ArrowUp"]:
+        page.keyboard.press(key)
+        page.evaluate(NEXT_FRAME)
+    key_ms = (spent_ms() - loaded_ms) / 10
+    print(f"loading: {loaded_ms:.0f} ms, a move of the selection: {key_ms:.0f} ms")
+    assert key_ms < 100
+    expect(tab.selected).to_be_in_viewport()
+    expect(tab.card(1).locator("[data-tint=typed]").first).to_have_text("A")
+
+    page.evaluate(NOTE_TOUCHED_CARDS)
     page.keyboard.press("g")
-    expect(tab.selected.locator(".tokens > span")).to_have_count(len(before["tokens"]) + 24)
+    expect(tab.selected.locator(".tokens > span")).to_have_count(4 + 24)
     tab.rest(501)
     assert page.evaluate("touched.size") == 1
 
-    milliseconds = page.evaluate(TIME_KEYS)
-    print(f"from a key to its frame: {milliseconds:.0f} ms")
-    assert milliseconds < 500
+    height = page.locator("#tree").bounding_box()["height"]
+    page.locator("#compact").check()
+    assert page.locator("#tree").bounding_box()["height"] < 0.6 * height
+    expect(tab.selected).to_be_in_viewport()
