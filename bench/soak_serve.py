@@ -20,7 +20,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving import Json, Server, event_of, post, pull, serve, text_of
+from serving import HOST, Json, Server, event_of, post, pull, serve, text_of
 
 N_CELLS, N_SEQUENCES, CACHE_SECONDS = 768, 16, 30
 MOST_GROWTH = 1.05  # of peak memory, from the second quarter of the run to the last
@@ -95,12 +95,21 @@ def slowly(response: http.client.HTTPResponse, rng: random.Random) -> Iterator[b
         yield line
 
 
+def narrow_socket(server: Server) -> socket.socket:
+    """Its buffer is set before it connects. Later, the kernel would drop data that it has already
+    offered room for, and the stream would stall on retransmissions."""
+    narrow = socket.socket()
+    narrow.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+    narrow.settimeout(600)
+    narrow.connect((HOST, server.port))
+    return narrow
+
+
 def exchange(server: Server, request: Request, rng: random.Random, manner: str) -> str:
     """Says how it went."""
     with contextlib.closing(server.connect()) as connection:
-        connection.connect()
         if manner == "slow":
-            connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2048)
+            connection.sock = narrow_socket(server)
         post(connection, request.path, request.body)
         if manner == "impatient":
             time.sleep(rng.expovariate(0.3))
@@ -116,7 +125,7 @@ def exchange(server: Server, request: Request, rng: random.Random, manner: str) 
             if manner == "fickle" and rng.random() < 0.05:
                 return "left in a stream"
         if b"data: [DONE]\n" not in lines[-2:]:
-            return "FAULT: a stream without its end"
+            return f"FAULT: a {manner} client's stream broke off after {len(lines)} lines"
         outcome = check(request, [event for line in lines if (event := event_of(line))])
         return "checked, read slowly" if (outcome, manner) == ("checked", "slow") else outcome
 

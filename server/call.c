@@ -1,7 +1,9 @@
 #include "call.h"
 
+#include "http.h"
 #include "routes.h"
 
+#include <math.h>
 #include <microhttpd.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -12,7 +14,7 @@
 #define POLLRDHUP 0
 #endif
 
-enum { STREAM_BLOCK_BYTES = 16 << 10 };
+enum { STREAM_BLOCK_BYTES = 16 << 10, MAX_QUIET_SECONDS = 15 };
 
 bool call_fail(struct call *call, unsigned status, const char *code, const char *format, ...)
 {
@@ -193,20 +195,20 @@ void call_add_event(struct call *call, json_t *value)
     text_add(&call->unsent, "\n\n", 2);
 }
 
-static void set_idle_seconds(struct call *call, unsigned seconds)
-{
-    MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
-}
-
+/* This wait is not the client's, but with a thread for each connection libmicrohttpd cannot be told
+ * to stop its idle clock. A comment resets that, and a proxy's too. */
 static void await_events(struct call *call)
 {
+    double quiet_seconds = fmin(MAX_QUIET_SECONDS, call->server->options.idle_seconds / 4.0);
+    struct timespec start;
+    clock_gettime(CLOCK_MONOTONIC, &start);
     call->unsent.n_bytes = call->n_sent = 0;
-    set_idle_seconds(call, 0); /* this wait is not the client's */
     while (call->more && call->unsent.n_bytes == 0 && !call->unsent.failed) {
-        if (call_is_well(call) && call->more(call)) continue;
-        call->more = NULL;
+        if (!call_is_well(call) || !call->more(call))
+            call->more = NULL;
+        else if (call->unsent.n_bytes == 0 && seconds_since(&start) >= quiet_seconds)
+            text_print(&call->unsent, ":\n\n");
     }
-    set_idle_seconds(call, (unsigned)call->server->options.idle_seconds);
 }
 
 static ssize_t read_stream(void *user, uint64_t position, char *block, size_t capacity)

@@ -8,7 +8,7 @@ import time
 
 import openai
 import pytest
-from program import ROOT, bough, refusal
+from program import ROOT, bough, real_model, refusal
 from prometheus_client.parser import text_string_to_metric_families
 from serving import CHAT, COMP, EMBED, HELLO, RERANK, forced, parse_events, serve, wait_for
 
@@ -159,6 +159,18 @@ def test_idle_connections_are_bounded_and_dropped_but_busy_ones_stay(tight):
         busy.close()
         assert waiting.getresponse().status == 200
     tight.wait_until_idle()
+
+
+def test_a_stream_that_has_to_wait_for_cells_is_not_taken_for_idle():
+    """The real model, which is slow enough. The two replies do not fit the cache together."""
+    fields = {"max_tokens": 200, "ignore_eos": True, "stream": True}
+    with serve(real_model(), "-c", 256, "--idle-seconds", 1) as server:
+        both = [server.begin(COMP, fields | {"prompt": word * 50}) for word in (" a", " b")]
+        bodies = [connection.getresponse().read() for connection in both]
+    assert any(b"\n\n:\n\n" in body for body in bodies)
+    assert [parse_events(body)[-1]["choices"][0]["finish_reason"] for body in bodies] == [
+        "length"
+    ] * 2
 
 
 def test_metrics_count_what_was_served(server):

@@ -57,6 +57,7 @@ def parse_events(body):
     """The chunks of a whole stream, which has to end with its one [DONE]."""
     *events, done, rest = body.decode().split("\n\n")
     assert (done, rest) == ("data: [DONE]", "")
+    events = [event for event in events if event != ":"]  # a comment, sent while it waits
     assert all(event.startswith("data: {") for event in events)
     return [strict_json(event.removeprefix("data: ")) for event in events]
 
