@@ -198,13 +198,13 @@ static json_t *describe_prompt(const struct tree *tree)
 json_t *describe_tree(const struct tree *tree)
 {
     const struct forest *forest = tree->forest;
-    json_t *nodes = json_array();
+    json_t *prompt = describe_prompt(tree), *nodes = json_array();
     for (const struct node *node = tree->root; node; node = node_next(node, tree->root))
         list_add(&nodes, describe_node(node));
-    return json_pack(
-        "{s:s, s:o, s:o, s:o, s:o, s:f, s:{s:o, s:o, s:o}}", "root", tree->root->id, "prompt",
-        describe_prompt(tree), "prompt_tokens", describe_count(tree->n_prompt), "branches", nodes,
-        "cells", describe_cells(tree), "idle_seconds", forest->max_seconds, "limits", "branches",
-        describe_count(forest->max_nodes), "tokens", describe_count(forest->max_tokens), "context",
-        describe_count(forest->n_context));
+    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:f, s:{s:o, s:o, s:o}}", "root", tree->root->id,
+                     "prompt", prompt, "prompt_tokens", describe_count(tree->n_prompt), "branches",
+                     nodes, "cells", describe_cells(tree), "idle_seconds", forest->max_seconds,
+                     "limits", "branches", describe_count(forest->max_nodes), "tokens",
+                     describe_count(forest->max_tokens), "context",
+                     describe_count(forest->n_context));
 }

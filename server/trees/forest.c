@@ -183,7 +183,10 @@ static double tend(bough_tree *branches, size_t *n_branches, void *user)
 static void release(void *user)
 {
     struct forest *forest = user;
-    while (!TAILQ_EMPTY(&forest->trees)) forest_prune(TAILQ_FIRST(&forest->trees)->root);
+    for (struct tree *tree = TAILQ_FIRST(&forest->trees), *next; tree; tree = next) {
+        next = TAILQ_NEXT(tree, link);
+        forest_prune(tree->root);
+    }
     free(forest);
 }
 

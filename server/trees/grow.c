@@ -371,7 +371,10 @@ static size_t list_branches(struct growing *growing, struct node *top, struct no
     }
     for (struct node *node = top; node && growing->n_ids == 0; node = node_next(node, top)) {
         if (!is_open_leaf(node)) continue;
-        if (n == most) return call_refuse(call, "ids", "is needed for over %zu leaves", most);
+        if (n == most) {
+            call_refuse(call, "ids", "is needed for over %zu leaves", most);
+            return 0;
+        }
         nodes[n++] = node;
     }
     return n;

@@ -109,12 +109,13 @@ void route_tokenize(struct call *call)
     call_send_json(call, json_pack("{s:o}", "tokens", tokens));
 }
 
+/* The build makes these of openapi.json. */
+extern const unsigned char openapi_file[];
+extern const size_t n_openapi_bytes;
+
 void route_openapi(struct call *call)
 {
-    static const unsigned char file[] = {
-#include "openapi.inc"
-    };
     struct text text = {0};
-    text_add(&text, (const char *)file, sizeof file);
+    text_add(&text, (const char *)openapi_file, n_openapi_bytes);
     call_send_text(call, 200, "application/json", &text);
 }

@@ -168,7 +168,7 @@ static bool open_upload(struct call *call, struct upload *upload)
     }
     upload->note = json_loadb(info->note, info->n_note_bytes, JSON_ALLOW_NUL, NULL);
     upload->branches = calloc(info->n_branches, sizeof *upload->branches);
-    upload->nodes = (struct node **)calloc(info->n_branches, sizeof *upload->nodes);
+    upload->nodes = (struct node **)calloc(info->n_branches, sizeof(struct node *));
     if (!upload->branches || !upload->nodes) return call_out_of_memory(call);
     read_rules(call, upload);
     return call_is_well(call);
