@@ -19,6 +19,12 @@ def server(browser, quick_model):
         yield server
 
 
+@pytest.fixture(scope="module")
+def real_server(browser):
+    with serve(REAL_MODEL) as server:
+        yield server
+
+
 def text_of(branch):
     return "".join(token["text"] for token in branch["tokens"])
 
@@ -34,52 +40,49 @@ def seeded(tab, server, n=2, **fields):
     return tab.rest(n + 1)
 
 
-def test_prompt_fork_alternative_prune_and_reload(tab):
-    page = tab.page
-    with serve(REAL_MODEL) as server:
-        tab.visit(server)
-        page.get_by_text("More options").click()
-        page.get_by_label("Seed").fill("1")
-        tab.plant("Give one tip for growing tomatoes.", 3, 6)
-        branches = tab.rest(4)
-        assert [len(branch["tokens"]) for branch in branches] == [0, 6, 6, 6]
-        expect(tab.card(0)).to_contain_text("Give one tip for growing tomatoes.")
-        tints = page.locator(".tokens > span").evaluate_all(
-            "(all) => all.map((s) => s.dataset.tint)"
-        )
-        chances = [math.exp(token["logprob"]) for b in branches for token in b["tokens"]]
-        assert tints == [str((p < 0.5) + (p < 0.2) + (p < 0.05)) for p in chances]
-        cells = tab.served()["cells"]
-        assert cells["unshared"] > 2 * cells["used"]
-        expect(page.locator("#cells-used")).to_have_text(str(cells["used"]))
-        expect(page.locator("#cells-saved")).to_have_text(str(cells["unshared"] - cells["used"]))
-        assert float(page.locator("#rate").inner_text().replace(",", "")) > 0
+def test_prompt_fork_alternative_prune_and_reload(tab, real_server):
+    page, server = tab.page, real_server
+    tab.visit(server)
+    page.get_by_text("More options").click()
+    page.get_by_label("Seed").fill("1")
+    tab.plant("Give one tip for growing tomatoes.", 3, 6)
+    branches = tab.rest(4)
+    assert [len(branch["tokens"]) for branch in branches] == [0, 6, 6, 6]
+    expect(tab.card(0)).to_contain_text("Give one tip for growing tomatoes.")
+    tints = page.locator(".tokens > span").evaluate_all("(all) => all.map((s) => s.dataset.tint)")
+    chances = [math.exp(token["logprob"]) for b in branches for token in b["tokens"]]
+    assert tints == [str((p < 0.5) + (p < 0.2) + (p < 0.05)) for p in chances]
+    cells = tab.served()["cells"]
+    assert cells["unshared"] > 2 * cells["used"]
+    expect(page.locator("#cells-used")).to_have_text(str(cells["used"]))
+    expect(page.locator("#cells-saved")).to_have_text(str(cells["unshared"] - cells["used"]))
+    assert float(page.locator("#rate").inner_text().replace(",", "")) > 0
 
-        page.get_by_label("Tokens per step").fill("3")
-        tab.card(1).locator("footer").click()
-        tab.button("Fork ×3").click()
-        assert [branch["start"] for branch in tab.rest(7)] == [0, 0, 6, 6, 6, 0, 0]
+    page.get_by_label("Tokens per step").fill("3")
+    tab.card(1).locator("footer").click()
+    tab.button("Fork ×3").click()
+    assert [branch["start"] for branch in tab.rest(7)] == [0, 0, 6, 6, 6, 0, 0]
 
-        last = branches[3]
-        tab.card(6).locator(".tokens > span").nth(2).click()
-        offered = server.ask(f"/v1/branches/{last['id']}/next", {"at": 2, "n": 8})["tokens"]
-        rows = page.locator("#choices button")
-        expect(rows).to_have_count(8)
-        expect(rows.nth(3)).to_contain_text(offered[3]["text"].strip())
-        rows.nth(3).click()
-        fork = tab.rest(8)[-1]
-        assert (fork["parent"], fork["start"]) == (last["id"], 2)
-        assert (fork["tokens"][0]["id"], len(fork["tokens"])) == (offered[3]["id"], 4)
+    last = branches[3]
+    tab.card(6).locator(".tokens > span").nth(2).click()
+    offered = server.ask(f"/v1/branches/{last['id']}/next", {"at": 2, "n": 8})["tokens"]
+    rows = page.locator("#choices button")
+    expect(rows).to_have_count(8)
+    expect(rows.nth(3)).to_contain_text(offered[3]["text"].strip())
+    rows.nth(3).click()
+    fork = tab.rest(8)[-1]
+    assert (fork["parent"], fork["start"]) == (last["id"], 2)
+    assert (fork["tokens"][0]["id"], len(fork["tokens"])) == (offered[3]["id"], 4)
 
-        tab.card(1).locator("footer > span").nth(1).click()
-        tab.button("Prune").click()
-        page.get_by_role("dialog").get_by_role("button", name="Prune").click()
-        kept = tab.rest(4)
-        server.error(404, f"/v1/branches/{branches[1]['id']}")
+    tab.card(1).locator("footer > span").nth(1).click()
+    tab.button("Prune").click()
+    page.get_by_role("dialog").get_by_role("button", name="Prune").click()
+    kept = tab.rest(4)
+    server.error(404, f"/v1/branches/{branches[1]['id']}")
 
-        page.reload()
-        assert tab.rest(4) == kept
-        expect(tab.card(0)).to_contain_text("Give one tip for growing tomatoes.")
+    page.reload()
+    assert tab.rest(4) == kept
+    expect(tab.card(0)).to_contain_text("Give one tip for growing tomatoes.")
 
 
 def test_the_keyboard_alone(tab, server):
@@ -194,9 +197,10 @@ def test_a_vote_is_counted(tab, server):
     expect(tab.page.locator("#ranking button")).to_have_text(rows)
 
 
-def test_a_search_is_watched_and_growth_is_stopped(tab, server):
+def test_a_search_is_watched_and_growth_is_stopped(tab, real_server):
+    """The real model is slow enough that neither can end first."""
     page = tab.page
-    seeded(tab, server)
+    seeded(tab, real_server)
     page.get_by_label("Tokens per step").fill("2000")
     tab.button("Go on ×2").click()
     for index in (1, 2):
