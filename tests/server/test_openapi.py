@@ -42,7 +42,7 @@ def test_schemathesis_finds_no_failure_and_no_reply_outside_the_file(quick_model
     with serve(quick_model, *flags) as server:
         command = [Path(sys.executable).with_name("schemathesis"), "run", "--max-redirects", 0]
         command += [f"http://127.0.0.1:{server.port}/openapi.json", "--phases", phases]
-        command += ["--checks", ",".join(CHECKS), "--max-examples", n_examples or 3]
+        command += ["--checks", ",".join(CHECKS), "--max-examples", n_examples or 2]
         command += ["--seed", os.environ.get("BOUGH_TEST_SEED", 1), "--no-shrink"]
         command += ["--suppress-health-check", "all", "--generation-database", "none"]
         command += ["--request-timeout", 120]

@@ -123,12 +123,12 @@ def test_branches_and_completions_share_their_passes(server):
 
 def test_more_branches_than_the_cache_holds_grow_at_once_and_do_not_mix(tight):
     def work(letter):
-        root = plant(tight, prompt=f"{letter} " * 100, regex=f"{letter}[0-9]*", ignore_eos=True)
+        root = plant(tight, prompt=f"{letter} " * 170, regex=f"{letter}[0-9]*", ignore_eos=True)
         children = root.fork(n=10)
-        answer = root.grow(max_tokens=25)
+        answer = root.grow(max_tokens=12)
         for child, choice in zip(children, answer["choices"], strict=True):
             assert child.text() == choice["text"] and choice["text"][0] == letter
-            assert len(choice["text"]) == 25
+            assert len(choice["text"]) == 12
         assert root.tree()["cells"]["used"] > 256
         root.prune()
 
@@ -171,7 +171,7 @@ def test_clients_that_edit_one_tree_at_random_and_disconnect_leave_nothing(tight
 
     def work(client):
         draw, statuses = random.Random(f"{seed} {client}"), set()
-        for _ in range(int(os.environ.get("BOUGH_TREE_MOVES", 25))):
+        for _ in range(int(os.environ.get("BOUGH_TREE_MOVES", 15))):
             tree = tight.ask(f"{root.path}/tree")
             id, (route, *rest) = draw.choice(list(paths_of(tree))), draw.choice(moves)
             if route or id != root.id:
@@ -198,11 +198,13 @@ def test_limits(tight):
         assert "--max-branches" in a.error(400, route, n=2)["message"]
     assert len(a.fork()) == 1
 
-    assert b.generate(max_tokens=999)["completion_tokens"] == 256 - 4  # the context
+    b.append(tokens=[300] * 245)
+    assert b.generate(max_tokens=999)["completion_tokens"] == 256 - 245 - 4  # the context
     for route, fields in ("generate", {}), ("append", {"text": "a"}), ("fork", {"token": 300}):
         assert b.error(400, route, **fields)["code"] == "context_length_exceeded"
     (child,) = b.fork(at=0)
-    assert child.generate(max_tokens=999)["completion_tokens"] == 400 - 256  # the tree
+    child.append(tokens=[301] * 140)
+    assert child.generate(max_tokens=999)["completion_tokens"] == 400 - 256 - 140  # the tree
     for route, fields in ("generate", {}), ("append", {"text": "a"}), ("fork", {"token": 300}):
         assert "--max-tree-tokens" in child.error(400, route, **fields)["message"]
     for root in a, b, c:

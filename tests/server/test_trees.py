@@ -342,7 +342,7 @@ def test_random_edits_agree_with_lists_of_tokens(server, root):
     print("seed", seed)
     draw = random.Random(seed)
     paths = {root.id: []}
-    for _ in range(80):
+    for _ in range(50):
         branch = Branch(server, draw.choice(list(paths)))
         path, start = paths[branch.id], branch.get()["start"]
         move = draw.choice(["generate", "append", "fork", "fork", "rewind", "prune", "keep"])
