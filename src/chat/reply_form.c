@@ -148,7 +148,7 @@ bough_status bough_reply_form_create(const bough_template *chat_template,
     if (!made) return FAIL_NO_MEMORY();
     atomic_init(&made->n_holders, 1);
     made->model = model_of(chat_template);
-    if (made->model) model_retain(made->model);
+    if (made->model) bough_model_retain(made->model);
     made->dialect = *template_dialect(chat_template);
     bough_status status = fill_form(made, &ours);
     if (status == BOUGH_OK)

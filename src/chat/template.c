@@ -207,7 +207,7 @@ bough_status bough_template_create(bough_model *model, const char *text, size_t 
     REQUIRE(chat_template);
     bough_template *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    made->model = model ? model_retain(model) : NULL;
+    made->model = model ? bough_model_retain(model) : NULL;
     bough_status status =
         text ? make_variant(made, text, n_bytes, &made->plain) : make_own_variants(made);
     if (status == BOUGH_OK)

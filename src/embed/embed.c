@@ -28,7 +28,7 @@ bough_status bough_encoder_create(bough_model *model, const bough_encoder_option
 
     bough_encoder *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    made->model = model_retain(model);
+    made->model = bough_model_retain(model);
     bough_status status = encoder_create(model, &chosen, &made->engine, &made->shape);
     if (status == BOUGH_OK)
         *encoder = made;

@@ -139,12 +139,7 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
 
 bough_model *bough_model_retain(bough_model *model)
 {
-    return model ? model_retain(model) : NULL;
-}
-
-bough_model *model_retain(bough_model *model)
-{
-    atomic_fetch_add(&model->n_holders, 1);
+    if (model) atomic_fetch_add(&model->n_holders, 1);
     return model;
 }
 

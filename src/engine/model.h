@@ -48,9 +48,6 @@ struct bough_model {
 /* Wraps a model that llama.cpp has loaded, and owns it from here on, also on failure. */
 bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model **model);
 
-/* One more holder; bough_model_free() takes one away. */
-bough_model *model_retain(bough_model *model);
-
 /* Refuses a grammar's vocabulary, which may be NULL, unless it has exactly the model's tokens. */
 bough_status model_check_vocab(const bough_model *model, const bough_vocab *vocab);
 

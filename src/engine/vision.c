@@ -141,7 +141,7 @@ bough_status bough_projector_load(bough_model *model, const char *path,
 
     bough_projector *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    made->model = model_retain(model);
+    made->model = bough_model_retain(model);
     made->options = chosen;
     bough_status status = start(made, path);
     if (status == BOUGH_OK)

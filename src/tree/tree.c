@@ -50,7 +50,7 @@ bough_status bough_tree_create(bough_model *model, const bough_tree_options *opt
 
     bough_tree *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    made->model = model_retain(model);
+    made->model = bough_model_retain(model);
     bough_status status = build(made, &ours);
     if (status == BOUGH_OK)
         *tree = made;

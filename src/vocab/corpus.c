@@ -17,7 +17,7 @@ bough_status bough_corpus_create(bough_model *model, bough_corpus **corpus)
     if (!model->vocab) return FAIL(BOUGH_EUNSUPPORTED, "the model has no tokeniser");
     bough_corpus *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    made->model = model_retain(model);
+    made->model = bough_model_retain(model);
     made->counts = mem_alloc((size_t)model->tokens.n_tokens, sizeof *made->counts);
     made->required = mem_alloc((size_t)model->tokens.n_tokens, sizeof *made->required);
     if (!made->counts || !made->required) {
