@@ -289,7 +289,7 @@ TEST(a_bias_has_to_fit_the_tree)
     assert_ok(bough_branch_set_bias(tree, root, entries, N));
     struct bytes saved = save_bytes(0);
     assert_ok(try_load(saved, &root));
-    rig_open(model_retain(model), (bough_tree_options){.n_cells = 256, .n_sequences = 1});
+    rig_open(bough_model_retain(model), (bough_tree_options){.n_cells = 256, .n_sequences = 1});
     assert_fails(try_load(saved, &root), BOUGH_ELIMIT,
                  "1025 entries, and the tree's max_bias_entries");
     bough_free(saved.at);

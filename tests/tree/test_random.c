@@ -322,7 +322,7 @@ static void save_and_load(void)
     assert_ok(bough_tree_save_memory(tree, NULL, &bytes, &n_bytes));
     assert_ok(bough_snapshot_open_memory(bytes, n_bytes, &snapshot));
     bool anew = rng_int(&rng, 0, 1);
-    if (anew) rig_open(model_retain(model), options);
+    if (anew) rig_open(bough_model_retain(model), options);
     bough_branch loaded[N_TWINS];
     assert_ok(bough_tree_load(tree, snapshot, loaded));
     bough_snapshot_free(snapshot);
