@@ -26,7 +26,9 @@ demo: all
 	build/bough run -m $(DEMO_MODEL) -n 8 --max-tokens 48 --pick logprob \
 	    "Give one tip for growing tomatoes."
 
+# Two tests run at a time, so Python's packages are installed first and no thread waits by spinning.
 test: all
+	@$(DEPS) scripts/venv tests tests/requirements.txt >/dev/null
 	@$(DEPS) ctest --preset $(PRESET)
 
 # Reads public data that is no part of the project, and skips its tests where that is absent.
