@@ -42,7 +42,7 @@ struct generation generation_of(const struct job *job, const struct assets *asse
                                assets,
                                job->search.active ? &search_stepper : &sample_stepper,
                                .max_tokens = (size_t)job->max_tokens,
-                               .verifier = {&job->verify, job->model.verbose},
+                               .verifier = {.choice = &job->verify, .verbose = job->model.verbose},
                                .tree_path = job->search.tree_path};
 }
 

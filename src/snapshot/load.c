@@ -132,9 +132,10 @@ static bough_status make_row(struct load *load, const struct saved_logits *saved
     struct rows *rows = &load->tree->rows;
     if (!saved->values) return rows_make_dropped(rows, row);
     TRY(rows_reserve(rows, 1));
-    if (!snapshot->map) memcpy(load->values, saved->values, rows->n_vocab * sizeof(float));
-    for (size_t i = 0; i < snapshot->n_kept; i++)
-        memcpy(&load->values[snapshot->map[i]], saved->values + i * sizeof(float), sizeof(float));
+    const bough_token *map = snapshot->map;
+    if (!map) memcpy(load->values, saved->values, rows->n_vocab * sizeof(float));
+    for (size_t i = 0; map && i < snapshot->n_kept; i++)
+        memcpy(&load->values[map[i]], saved->values + i * sizeof(float), sizeof(float));
     *row = rows_take(rows, load->values);
     (*row)->edited = saved->edited;
     if (saved->edited) rows_pin(*row);
