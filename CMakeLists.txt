@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.21)
-project(bough LANGUAGES C)
+
+file(STRINGS include/bough.h version REGEX "^#define BOUGH_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(bough VERSION ${version} LANGUAGES C)
 
 option(BOUGH_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BOUGH_SANITIZE "Build with ASan and UBSan" OFF)
@@ -34,6 +37,8 @@ if(BOUGH_CUDA)
   add_compile_options("$<$<AND:$<COMPILE_LANGUAGE:CUDA>,$<BOOL:${BOUGH_WERROR}>>:--Werror=all-warnings>")
   add_subdirectory(src/kernels/cuda)
 endif()
+
+include(cmake/Libraries.cmake)
 
 add_subdirectory(server)
 add_subdirectory(cli)
