@@ -1,4 +1,3 @@
-# A library of its own, so that only the files of a tier are built for its instructions.
 add_library(bough_kernels OBJECT
   attention.c kernels.c matmul.c plan.c team.c
   scalar/attention.c scalar/formats.c scalar/logits.c scalar/matmul.c scalar/rows.c
@@ -6,14 +5,26 @@ add_library(bough_kernels OBJECT
 target_include_directories(bough_kernels PRIVATE ..)
 target_sources(bough PRIVATE $<TARGET_OBJECTS:bough_kernels>)
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  set(avx2
-    avx2/attention.c avx2/attention_narrow.c avx2/attention_wide.c avx2/logits.c avx2/matmul.c
-    avx2/matmul_float.c avx2/matmul_narrow.c avx2/matmul_wide.c avx2/pack.c avx2/rows.c
-    avx2/to_float.c
+# A tier is its own files and those of simd/, which alone are built for its instructions.
+function(add_tier name)
+  cmake_parse_arguments(tier "" "" "SOURCES;OPTIONS" ${ARGN})
+  list(TRANSFORM tier_SOURCES PREPEND ${name}/)
+  add_library(bough_${name} OBJECT ${tier_SOURCES}
+    simd/attention.c simd/attention_narrow.c simd/attention_wide.c simd/logits.c simd/matmul.c
+    simd/matmul_float.c simd/rows.c simd/to_float.c
   )
-  target_sources(bough_kernels PRIVATE ${avx2})
-  set_source_files_properties(${avx2} PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  target_compile_definitions(bough_kernels PRIVATE BOUGH_HAVE_AVX2
+  string(TOUPPER ${name} upper)
+  target_include_directories(bough_${name} PRIVATE ..)
+  target_compile_options(bough_${name} PRIVATE ${tier_OPTIONS})
+  target_compile_definitions(bough_${name} PRIVATE BOUGH_TIER_${upper}
                              $<$<BOOL:${BOUGH_SANITIZE}>:BOUGH_KEEP_LOOPS>)
+  target_compile_definitions(bough_kernels PRIVATE BOUGH_HAVE_${upper})
+  target_sources(bough PRIVATE $<TARGET_OBJECTS:bough_${name}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mfma -mf16c)
+  add_tier(avx2 SOURCES matmul_narrow.c matmul_wide.c pack.c tile.c OPTIONS ${avx2})
+  add_tier(avx512 SOURCES matmul_wide.c pack.c
+           OPTIONS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 endif()

@@ -12,7 +12,7 @@ struct kernels;
 enum {
     HEAD_MULTIPLE = 8,  /* head sizes are multiples of this */
     CELL_TILE = 48,     /* cells that a tier works on at a time */
-    QUERY_PADDING = 24, /* a tier may round a sweep's queries up to a multiple of this */
+    QUERY_PADDING = 48, /* a tier may round a sweep's queries up to a multiple of this */
 };
 
 /* The running maximum of a query that has seen no cell. Finite, so that differences are too. */

@@ -1,12 +1,11 @@
 #include "kernels/kernels.h"
 
 #include "kernels/scalar/scalar.h"
+#include "kernels/simd/slots.h"
 
 #include <pthread.h>
 
 #ifdef BOUGH_HAVE_AVX2
-#include "kernels/avx2/slots.h"
-
 #include <cpuid.h>
 
 static bool cpu_has_avx2(void)
@@ -17,29 +16,36 @@ static bool cpu_has_avx2(void)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
            __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
+
+static bool cpu_has_avx512(void)
+{
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vnni");
+}
 #endif
 
-static struct kernels tiers[2];
+static struct kernels tiers[3];
 static size_t n_tiers;
+
+/* Starts from the tier below. */
+#define ADD_TIER(table, tier)                                                                      \
+    do {                                                                                           \
+        (table).name = #tier;                                                                      \
+        tier##_fill_logits(&(table));                                                              \
+        tier##_fill_matmul(&(table));                                                              \
+        tier##_fill_attention(&(table));                                                           \
+        tier##_fill_rows(&(table));                                                                \
+        tiers[n_tiers++] = (table);                                                                \
+    } while (0)
 
 static void fill_tiers(void)
 {
-    struct kernels table = {.name = "scalar"};
-    scalar_fill_logits(&table);
-    scalar_fill_matmul(&table);
-    scalar_fill_attention(&table);
-    scalar_fill_rows(&table);
-    tiers[n_tiers++] = table;
-
+    struct kernels table = {0};
+    ADD_TIER(table, scalar);
 #ifdef BOUGH_HAVE_AVX2
-    if (cpu_has_avx2()) {
-        table.name = "avx2";
-        avx2_fill_logits(&table);
-        avx2_fill_matmul(&table);
-        avx2_fill_attention(&table);
-        avx2_fill_rows(&table);
-        tiers[n_tiers++] = table;
-    }
+    if (cpu_has_avx2()) ADD_TIER(table, avx2);
+    if (cpu_has_avx2() && cpu_has_avx512()) ADD_TIER(table, avx512);
 #endif
 }
 

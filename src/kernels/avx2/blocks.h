@@ -1,34 +1,9 @@
-/* Reading stored rows into vectors. `format` is a constant wherever these are inlined. */
+/* Reading stored rows as the bytes, scales and minimums of INTEGER_FORMATS. `format` is a constant
+ * wherever these are inlined. */
 #ifndef BOUGH_KERNELS_AVX2_BLOCKS_H
 #define BOUGH_KERNELS_AVX2_BLOCKS_H
 
 #include "kernels/avx2/vector.h"
-#include "kernels/formats.h"
-
-/* The first `n` values of a row, which are whole blocks. */
-void avx2_to_float(const struct row_format *format, const void *row, float *out, size_t n);
-
-/* ---- Floats ---- */
-
-/* Values i to i + 7. */
-INLINE __m256 load_floats(enum format format, const void *row, size_t i)
-{
-    if (format == FORMAT_F32) return _mm256_loadu_ps((const float *)row + i);
-    __m128i halves = load_16_bytes((const uint16_t *)row + i);
-    if (format == FORMAT_F16) return _mm256_cvtph_ps(halves);
-    return (__m256)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16);
-}
-
-/* Values i to n - 1, fewer than eight, and then zeros. */
-INLINE __m256 load_last_floats(enum format format, const void *row, size_t i, size_t n)
-{
-    size_t size = format == FORMAT_F32 ? sizeof(float) : sizeof(uint16_t);
-    _Alignas(float) char padded[LANES * sizeof(float)] = {0};
-    memcpy(padded, (const char *)row + i * size, (n - i) * size);
-    return load_floats(format, padded, 0);
-}
-
-/* ---- Integers, as the bytes, scales and minimums of INTEGER_FORMATS ---- */
 
 INLINE __m256i spread_nibbles(const uint8_t nibbles[16])
 {
@@ -122,11 +97,6 @@ INLINE __m256i super_block_bytes(enum format format, const void *block, size_t b
                move_pairs(q6_k->pairs, b, 4);
     default: return look_up_iq4(iq4_xs->nibbles + b * BLOCK / 2);
     }
-}
-
-INLINE __m256 widen_bytes(__m128i bytes)
-{
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
 }
 
 /* Sixteen signed bytes times a half float. */

@@ -1,5 +1,6 @@
 /* Integer weights times a narrow panel. */
-#include "kernels/avx2/matmul.h"
+#include "kernels/avx2/blocks.h"
+#include "kernels/simd/matmul.h"
 
 enum { MAX_ROWS = 4, MAX_SUMS = 8 };
 

@@ -1,5 +1,6 @@
-/* Packs columns into the panels of matmul.h, rounded as scalar/matmul.c defines. */
-#include "kernels/avx2/matmul.h"
+/* Packs columns into the panels of simd/matmul.h, rounded as scalar/matmul.c defines. */
+#include "kernels/avx2/blocks.h"
+#include "kernels/simd/matmul.h"
 
 /* The lanes' largest are the block's. For 8-bit weights the sums of neighbours count too. */
 INLINE __m256 half_block_tops(enum format format, __m256 a, __m256 b)
@@ -29,12 +30,6 @@ INLINE __m256i round_32(enum format format, const float *x, float scales[2])
     }
     return _mm256_permutevar8x32_epi32(_mm256_packs_epi16(words[0], words[1]),
                                        _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-}
-
-INLINE float minus_offset(enum format format)
-{
-    return integer_format(format).has_minimums ? -1
-                                               : -(float)(1 << (integer_format(format).bits - 1));
 }
 
 INLINE __m256i sum_byte_pairs(__m256i bytes)
@@ -98,52 +93,30 @@ INLINE void pack_wide(enum format format, const float *const columns[LANES], siz
     }
 }
 
-static void pack_wide_floats(const float *const columns[LANES], size_t first, size_t end,
-                             __m256 *out, size_t stride)
-{
-    for (size_t i = first; i < end; i += LANES) {
-        __m256 block[LANES];
-        FOR_UNROLLED (size_t c = 0; c < LANES; c++) block[c] = load_some(columns[c] + i, end - i);
-        transpose(block);
-        FOR_UNROLLED (size_t k = 0; k < LANES; k++) out[(i + k) * stride] = block[k];
-    }
-}
-
 INLINE void pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
                  size_t first, size_t end, void *panel)
 {
     if (n_columns <= NARROW_COLUMNS) {
-        for (size_t c = 0; c < n_columns; c++) {
-            if (format_is_integer(format)) {
-                pack_narrow(format, columns[c], first, end,
-                            narrow_column(format, length, panel, c));
-                continue;
-            }
-            float *out = (float *)panel + c * float_column_length(length);
-            for (size_t i = first; i < end; i += LANES)
-                _mm256_store_ps(out + i, load_some(columns[c] + i, end - i));
-        }
+        for (size_t c = 0; c < n_columns; c++)
+            pack_narrow(format, columns[c], first, end, narrow_column(format, length, panel, c));
         return;
     }
     size_t n_vectors = DIV_UP(n_columns, LANES);
     for (size_t v = 0; v < n_vectors; v++) {
         const float *lanes[LANES];
-        for (size_t c = 0; c < LANES; c++) lanes[c] = columns[MIN(v * LANES + c, n_columns - 1)];
-        if (format_is_integer(format))
-            pack_wide(format, lanes, first, end, (__m256 *)panel + v, n_vectors);
-        else
-            pack_wide_floats(lanes, first, end, (__m256 *)panel + v, n_vectors);
+        columns_of_vector(columns, n_columns, v, lanes);
+        pack_wide(format, lanes, first, end, (__m256 *)panel + v, n_vectors);
     }
 }
 
-void avx2_pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
-               size_t first, size_t end, void *panel)
+void avx2_pack_integers(enum format format, size_t length, const float *const *columns,
+                        size_t n_columns, size_t first, size_t end, void *panel)
 {
     switch (format) {
 #define CASE(name, ...)                                                                            \
     case FORMAT_##name: pack(FORMAT_##name, length, columns, n_columns, first, end, panel); break;
         INTEGER_FORMATS(CASE)
 #undef CASE
-    default: pack(FORMAT_F32, length, columns, n_columns, first, end, panel);
+    default: break;
     }
 }

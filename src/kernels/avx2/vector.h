@@ -1,35 +1,18 @@
-/* Building blocks on vectors of eight floats. */
+/* Vectors of eight floats, for simd/vector.h. The comments here hold for every tier. */
 #ifndef BOUGH_KERNELS_AVX2_VECTOR_H
 #define BOUGH_KERNELS_AVX2_VECTOR_H
 
-#include "base/util.h"
+#include "kernels/simd/inline.h"
 
 #include <immintrin.h>
-#include <math.h>
-#include <stdint.h>
-#include <string.h>
 
-enum { LANES = 8 };
+typedef __m256 vec;
+enum { LANES = 8, REGISTERS = 16 };
 
-/* A kernel is written once with its sizes as parameters, and inlined where they are constants. Its
- * loops then unroll, and its arrays of vectors become registers. */
-#define INLINE static inline __attribute__((always_inline))
-#ifdef BOUGH_KEEP_LOOPS /* with a sanitizer's checks in each copy, unrolling takes minutes */
-#define FOR_UNROLLED for
-#define FOR_UNROLLED_BY_4 for
-#else
-#define FOR_UNROLLED _Pragma("GCC unroll 16") for
-#define FOR_UNROLLED_BY_4 _Pragma("GCC unroll 4") for
-#endif
-
-/* Holds a vector in a register here. Without it, compilers reorder an unrolled chain of integer
- * sums until it spills, or fold one load into each of its users. */
+#define TIER(name) avx2_##name
 #define PIN(vector) __asm__("" : "+x"(vector))
 
-INLINE __m256 splat(float x)
-{
-    return _mm256_set1_ps(x);
-}
+/* ---- This tier's own ---- */
 
 INLINE __m256i load_bytes(const void *from)
 {
@@ -49,24 +32,36 @@ INLINE __m256i splat_word(const void *from)
     return _mm256_set1_epi32(word);
 }
 
-INLINE __m256 splat_half(uint16_t half)
-{
-    return _mm256_cvtph_ps(_mm_set1_epi16((short)half));
-}
-
 /* All ones in the first n lanes. */
 INLINE __m256i first_lanes(size_t n)
 {
     return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
-/* Up to eight floats; lanes from `n` on are zero and their memory is not touched. */
-INLINE __m256 load_some(const float *from, size_t n)
+INLINE vec widen_bytes(__m128i bytes)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
+}
+
+/* ---- Loads and stores, at any alignment. Memory past the first `n` values is not touched. ---- */
+
+INLINE vec splat(float x)
+{
+    return _mm256_set1_ps(x);
+}
+
+INLINE vec splat_half(uint16_t half)
+{
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)half));
+}
+
+/* Lanes from `n` on are zero. */
+INLINE vec load_some(const float *from, size_t n)
 {
     return n >= LANES ? _mm256_loadu_ps(from) : _mm256_maskload_ps(from, first_lanes(n));
 }
 
-INLINE void store_some(float *to, __m256 x, size_t n)
+INLINE void store_some(float *to, vec x, size_t n)
 {
     if (n >= LANES)
         _mm256_storeu_ps(to, x);
@@ -74,37 +69,168 @@ INLINE void store_some(float *to, __m256 x, size_t n)
         _mm256_maskstore_ps(to, first_lanes(n), x);
 }
 
-INLINE __m256 absolute(__m256 x)
+/* The same from value `i` on of a row in F32, F16 or BF16. */
+INLINE vec load_floats(enum format format, const void *row, size_t i, size_t n)
+{
+    if (format == FORMAT_F32) return load_some((const float *)row + i, n);
+    __m128i halves = _mm_setzero_si128();
+    if (n >= LANES)
+        halves = load_16_bytes((const uint16_t *)row + i);
+    else
+        memcpy(&halves, (const uint16_t *)row + i, n * sizeof(uint16_t));
+    if (format == FORMAT_F16) return _mm256_cvtph_ps(halves);
+    return (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16);
+}
+
+INLINE void store_halves(uint16_t *to, vec x, size_t n)
+{
+    __m128i halves = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+    if (n >= LANES)
+        _mm_storeu_si128((__m128i *)to, halves);
+    else
+        memcpy(to, &halves, n * sizeof *to);
+}
+
+INLINE vec load_signed_bytes(const int8_t *from)
+{
+    return widen_bytes(_mm_loadu_si64(from));
+}
+
+/* The low and the high halves of LANES bytes. */
+INLINE void load_nibbles(const uint8_t *from, vec *low, vec *high)
+{
+    __m256i bytes = _mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+    *low = _mm256_cvtepi32_ps(bytes & _mm256_set1_epi32(15));
+    *high = _mm256_cvtepi32_ps(_mm256_srli_epi32(bytes, 4));
+}
+
+/* ---- Lane by lane ---- */
+
+INLINE vec multiply_add(vec a, vec b, vec c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+/* These two give `b` where `a` is NaN. */
+INLINE vec maximum(vec a, vec b)
+{
+    return _mm256_max_ps(a, b);
+}
+
+INLINE vec minimum(vec a, vec b)
+{
+    return _mm256_min_ps(a, b);
+}
+
+INLINE vec absolute(vec x)
 {
     return _mm256_andnot_ps(splat(-0.0F), x);
 }
 
-INLINE float sum_lanes(__m256 x)
+/* `a` where the sign bit of `x` is set, and else `b`. */
+INLINE vec where_negative(vec x, vec a, vec b)
+{
+    return _mm256_blendv_ps(b, a, x);
+}
+
+/* x * 2^n, where `shifted` is n + ROUNDER and the result is a normal float. */
+INLINE vec add_to_exponent(vec x, vec shifted)
+{
+    return (vec)_mm256_add_epi32((__m256i)x, _mm256_slli_epi32((__m256i)shifted, 23));
+}
+
+INLINE vec zero_unless_above(vec x, vec test, float floor)
+{
+    return _mm256_and_ps(x, _mm256_cmp_ps(test, splat(floor), _CMP_GT_OQ));
+}
+
+/* The first n lanes of `x`, and `other` in the rest. */
+INLINE vec keep_first(vec x, size_t n, float other)
+{
+    return n >= LANES ? x : _mm256_blendv_ps(splat(other), x, (vec)first_lanes(n));
+}
+
+/* The lanes whose bits are set, from bit `i` (a multiple of LANES) of `words` on. */
+INLINE vec keep_set(vec x, const uint32_t *words, size_t i, float other)
+{
+    /* Each lane moves its own bit to the sign, which is all that the blend reads. */
+    __m256i shifts = _mm256_sub_epi32(_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
+                                      _mm256_set1_epi32((int)(i % 32)));
+    return where_negative((vec)_mm256_sllv_epi32(splat_word(words + i / 32), shifts), x,
+                          splat(other));
+}
+
+/* The lanes whose own 64 bits, given as low and high words, have one in common with `bits`. */
+INLINE vec keep_meeting(vec x, const uint64_t *bits, const uint32_t *low, const uint32_t *high,
+                        float other)
+{
+    __m256i common = (splat_word(bits) & load_bytes(low)) |
+                     (splat_word((const char *)bits + 4) & load_bytes(high));
+    return where_negative((vec)_mm256_cmpeq_epi32(common, _mm256_setzero_si256()), splat(other), x);
+}
+
+/* ---- Across lanes ---- */
+
+/* Bit i says that x[i] >= floor. */
+INLINE unsigned bits_reaching(vec x, float floor)
+{
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(x, splat(floor), _CMP_GE_OQ));
+}
+
+/* Writes each x[i], i < LANES, whose bit is set to `values` and first + i to `indices`, and returns
+ * how many. Up to LANES of each may be written. */
+INLINE size_t pack_lanes(const float *x, unsigned bits, int32_t first, float *values,
+                         int32_t *indices)
+{
+    /* The places of the set bits of each four. Eight at a time would take a table of 8 KiB. */
+    static const int32_t PLACES[16][4] = {
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3},
+    };
+    size_t n = 0;
+    FOR_UNROLLED (size_t i = 0; i < LANES; i += 4) {
+        unsigned four = bits >> i & 15;
+        __m128i places = load_16_bytes(PLACES[four]);
+        _mm_storeu_ps(values + n, _mm_permutevar_ps(_mm_loadu_ps(x + i), places));
+        places = _mm_add_epi32(places, _mm_set1_epi32((int32_t)i));
+        _mm_storeu_si128((__m128i *)(indices + n), _mm_add_epi32(_mm_set1_epi32(first), places));
+        n += (size_t)__builtin_popcount(four);
+    }
+    return n;
+}
+
+/* Lane i gets x[i ^ 1]. */
+INLINE vec swap_neighbours(vec x)
+{
+    return _mm256_permute_ps(x, 0xB1);
+}
+
+INLINE float sum_lanes(vec x)
 {
     __m128 half = _mm_add_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
     half = _mm_add_ps(half, _mm_movehl_ps(half, half));
     return _mm_cvtss_f32(_mm_add_ss(half, _mm_movehdup_ps(half)));
 }
 
-INLINE float max_lanes(__m256 x)
+INLINE float max_lanes(vec x)
 {
     __m128 half = _mm_max_ps(_mm256_castps256_ps128(x), _mm256_extractf128_ps(x, 1));
     half = _mm_max_ps(half, _mm_movehl_ps(half, half));
     return _mm_cvtss_f32(_mm_max_ss(half, _mm_movehdup_ps(half)));
 }
 
-/* The sums of four vectors' lanes. */
-INLINE __m128 sum_lanes_4(__m256 a, __m256 b, __m256 c, __m256 d)
+/* to[i] = the sum of the lanes of x[i], for four vectors. */
+INLINE void store_4_sums(float *to, const vec x[4])
 {
-    __m256 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);
-    __m256 cd = _mm256_unpacklo_ps(c, d) + _mm256_unpackhi_ps(c, d);
-    __m256 all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xEE);
-    return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
+    vec ab = _mm256_unpacklo_ps(x[0], x[1]) + _mm256_unpackhi_ps(x[0], x[1]);
+    vec cd = _mm256_unpacklo_ps(x[2], x[3]) + _mm256_unpackhi_ps(x[2], x[3]);
+    vec all = _mm256_shuffle_ps(ab, cd, 0x44) + _mm256_shuffle_ps(ab, cd, 0xEE);
+    _mm_storeu_ps(to, _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1));
 }
 
-INLINE void transpose(__m256 rows[LANES])
+INLINE void transpose(vec rows[LANES])
 {
-    __m256 pairs[LANES], quads[LANES];
+    vec pairs[LANES], quads[LANES];
     FOR_UNROLLED (size_t i = 0; i < LANES; i += 2) {
         pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
         pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
@@ -118,48 +244,6 @@ INLINE void transpose(__m256 rows[LANES])
         rows[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
         rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }
-}
-
-/* 2^x for x <= 127, within 3e-7 of it and exact at 0. NaN, and anything at or below `floor` (at
- * least -125), gives 0. */
-INLINE __m256 power_of_2(__m256 x, float floor)
-{
-    /* Adding 1.5 * 2^23 rounds to a whole number and leaves that in the low bits. */
-    __m256 shifted = x + splat(0x1.8p23F), f = x - (shifted - splat(0x1.8p23F));
-    /* Least largest relative error on [-0.5, 0.5]. */
-    __m256 p = _mm256_fmadd_ps(splat(0.00132647272F), f, splat(0.00967151281F));
-    p = _mm256_fmadd_ps(p, f, splat(0.0555073374F));
-    p = _mm256_fmadd_ps(p, f, splat(0.240222421F));
-    p = _mm256_fmadd_ps(p, f, splat(0.693146978F));
-    p = _mm256_fmadd_ps(p, f, splat(1));
-    __m256i bits = _mm256_add_epi32((__m256i)p, _mm256_slli_epi32((__m256i)shifted, 23));
-    return _mm256_and_ps((__m256)bits, _mm256_cmp_ps(x, splat(floor), _CMP_GT_OQ));
-}
-
-/* sums[r][v] += the sum over k < n of scalars[r * row_stride + k * k_stride] times vector v of the
- * k-th run of `n_vectors` in `vectors`. Twelve sums hide the latency of both FMA units. */
-INLINE void outer_products(__m256 *sums, size_t n_rows, size_t n_vectors, const float *scalars,
-                           size_t row_stride, size_t k_stride, const __m256 *vectors, size_t n)
-{
-    FOR_UNROLLED_BY_4 (size_t k = 0; k < n; k++) {
-        __m256 x[3];
-        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
-            x[v] = vectors[k * n_vectors + v];
-            PIN(x[v]);
-        }
-        FOR_UNROLLED (size_t r = 0; r < n_rows; r++) {
-            __m256 scalar = splat(scalars[r * row_stride + k * k_stride]);
-            FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
-                sums[r * n_vectors + v] = _mm256_fmadd_ps(scalar, x[v], sums[r * n_vectors + v]);
-        }
-    }
-}
-
-/* The address may lie past the end of its array: a prefetch never faults. */
-INLINE void prefetch(const void *base, size_t offset)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    _mm_prefetch((const char *)((uintptr_t)base + offset), _MM_HINT_T0);
 }
 
 #endif

@@ -1,18 +1,18 @@
-/* How the AVX2 matmul's parts fit together.
+/* How the SIMD matmul's parts fit together.
  *
  * A narrow panel (up to NARROW_COLUMNS) is bound by memory. Its columns lie one after another, and
  * each row of weights is decoded in registers and multiplied along its length.
  *
- * A wide panel is bound by arithmetic. Its columns lie across the lanes of one or two vectors, and
- * weights are broadcast to them from a tile that is decoded once for all panels. No lanes are ever
- * summed, and scales are applied once for a whole block of eight columns. */
-#ifndef BOUGH_KERNELS_AVX2_MATMUL_H
-#define BOUGH_KERNELS_AVX2_MATMUL_H
+ * A wide panel is bound by arithmetic. Its columns lie across the lanes of as few vectors as hold
+ * them, and weights are broadcast to them from a tile that is decoded once for all panels. No lanes
+ * are ever summed, and scales are applied once for a whole vector of columns. */
+#ifndef BOUGH_KERNELS_SIMD_MATMUL_H
+#define BOUGH_KERNELS_SIMD_MATMUL_H
 
-#include "kernels/avx2/blocks.h"
 #include "kernels/matmul.h"
+#include "kernels/simd/vector.h"
 
-enum { NARROW_COLUMNS = 4 };
+enum { NARROW_COLUMNS = 4, PANEL_VECTORS = PANEL_COLUMNS / LANES };
 
 /* Integer inputs come with two floats for each block: its scale, and a correction for the weights'
  * offset, -offset * (the sum of the inputs). Where weights have minimums the offset is 1.
@@ -24,6 +24,12 @@ struct narrow_column {
     int8_t *values;
     float *scales, *corrections;
 };
+
+INLINE float minus_offset(enum format format)
+{
+    return integer_format(format).has_minimums ? -1
+                                               : -(float)(1 << (integer_format(format).bits - 1));
+}
 
 INLINE size_t integer_column_bytes(enum format format, size_t length)
 {
@@ -45,12 +51,19 @@ INLINE size_t float_column_length(size_t length)
     return ROUND_UP(length, LANES);
 }
 
-/* The sums of a strip and one wide panel: [STRIP_ROWS][1 or 2 vectors of columns]. */
-typedef __m256 strip_sums[STRIP_ROWS * 2];
+/* The columns in vector `v` of a wide panel. Spare lanes repeat the last. */
+INLINE void columns_of_vector(const float *const *columns, size_t n_columns, size_t v,
+                              const float *lanes[LANES])
+{
+    for (size_t c = 0; c < LANES; c++) lanes[c] = columns[MIN(v * LANES + c, n_columns - 1)];
+}
+
+/* The sums of a strip and one wide panel: [STRIP_ROWS][as many vectors as its columns need]. */
+typedef vec strip_sums[STRIP_ROWS * PANEL_VECTORS];
 
 /* Transposes them into columns `first_column` on of the output, or adds them to it. */
-void avx2_store_sums(const struct strip *strip, const strip_sums sums, size_t first_column,
-                     size_t n_columns, bool add);
+void TIER(store_sums)(const struct strip *strip, const strip_sums sums, size_t first_column,
+                      size_t n_columns, bool add);
 
 /* Where they go is scattered over as many lines as there are columns: fetch those early. */
 INLINE void prefetch_output(const struct strip *strip, size_t first_column, size_t n_columns)
@@ -61,14 +74,17 @@ INLINE void prefetch_output(const struct strip *strip, size_t first_column, size
     }
 }
 
-void avx2_pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
-               size_t first, size_t end, void *panel);
+/* As the table's `pack`, for one kind of format. The integer kernels are each tier's own. */
+void TIER(pack_floats)(size_t length, const float *const *columns, size_t n_columns, size_t first,
+                       size_t end, void *panel);
+void TIER(pack_integers)(enum format format, size_t length, const float *const *columns,
+                         size_t n_columns, size_t first, size_t end, void *panel);
 
 /* Each takes a strip whose panels are all of its kind. */
-void avx2_integer_narrow(const struct strip *strip);
-void avx2_integer_wide(const struct strip *strip, void *scratch);
-void avx2_float_narrow(const struct strip *strip, void *scratch);
-void avx2_float_wide(const struct strip *strip, void *scratch);
+void TIER(integer_narrow)(const struct strip *strip);
+void TIER(integer_wide)(const struct strip *strip, void *scratch);
+void TIER(float_narrow)(const struct strip *strip, void *scratch);
+void TIER(float_wide)(const struct strip *strip, void *scratch);
 
 /* Row `r` of the strip. Kernels work on several rows at a time, and past the strip's end they
  * repeat its last row and drop the result. */

@@ -1,6 +1,6 @@
-#include "kernels/avx2/matmul.h"
+#include "kernels/simd/matmul.h"
 
-#include "kernels/avx2/slots.h"
+#include "kernels/simd/slots.h"
 
 static size_t panel_bytes(enum format format, size_t length)
 {
@@ -9,16 +9,18 @@ static size_t panel_bytes(enum format format, size_t length)
     return PANEL_COLUMNS * ROUND_UP(column, 64);
 }
 
-void avx2_store_sums(const struct strip *strip, const strip_sums sums, size_t first_column,
-                     size_t n_columns, bool add)
+void TIER(store_sums)(const struct strip *strip, const strip_sums sums, size_t first_column,
+                      size_t n_columns, bool add)
 {
     size_t n_vectors = DIV_UP(n_columns, LANES);
     for (size_t v = 0; v < n_vectors; v++) {
         float *const *out = strip->out + first_column + v * LANES;
         size_t n_here = n_columns - v * LANES;
-        for (size_t r = 0; r < strip->n_rows; r += LANES) {
-            __m256 block[LANES];
-            FOR_UNROLLED (size_t i = 0; i < LANES; i++) block[i] = sums[(r + i) * n_vectors + v];
+        FOR_UNROLLED (size_t r = 0; r < STRIP_ROWS; r += LANES) {
+            if (r >= strip->n_rows) continue;
+            vec block[LANES];
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                block[i] = r + i < STRIP_ROWS ? sums[(r + i) * n_vectors + v] : splat(0);
             transpose(block);
             size_t n_rows = strip->n_rows - r;
             FOR_UNROLLED (size_t c = 0; c < LANES; c++) {
@@ -31,6 +33,15 @@ void avx2_store_sums(const struct strip *strip, const strip_sums sums, size_t fi
     }
 }
 
+static void pack(enum format format, size_t length, const float *const *columns, size_t n_columns,
+                 size_t first, size_t end, void *panel)
+{
+    if (format_is_integer(format))
+        TIER(pack_integers)(format, length, columns, n_columns, first, end, panel);
+    else
+        TIER(pack_floats)(length, columns, n_columns, first, end, panel);
+}
+
 static void multiply(const struct strip *strip, void *scratch)
 {
     bool integer = format_is_integer(strip->weights.format.id);
@@ -40,22 +51,22 @@ static void multiply(const struct strip *strip, void *scratch)
     struct strip part = *strip;
     if (n_wide) {
         part.n_columns = n_wide;
-        (integer ? avx2_integer_wide : avx2_float_wide)(&part, scratch);
+        (integer ? TIER(integer_wide) : TIER(float_wide))(&part, scratch);
     }
     if (n_narrow) {
         part.n_columns = n_narrow;
         part.panels += n_wide / PANEL_COLUMNS * strip->panel_bytes;
         part.out += n_wide;
         if (integer)
-            avx2_integer_narrow(&part);
+            TIER(integer_narrow)(&part);
         else
-            avx2_float_narrow(&part, scratch);
+            TIER(float_narrow)(&part, scratch);
     }
 }
 
-void avx2_fill_matmul(struct kernels *kernels)
+void TIER(fill_matmul)(struct kernels *kernels)
 {
     kernels->panel_bytes = panel_bytes;
-    kernels->pack = avx2_pack;
+    kernels->pack = pack;
     kernels->multiply = multiply;
 }

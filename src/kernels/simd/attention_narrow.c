@@ -1,49 +1,47 @@
 /* Attention for a few queries. F16 rows are read where they lie; others are widened first. */
-#include "kernels/avx2/attention.h"
+#include "kernels/simd/attention.h"
 
 enum { MAX_QUERIES = 3, CELLS_TOGETHER = 4, VECTORS_TOGETHER = 4 };
 
 struct tile {
     size_t first, n_cells;
-    /* Filled up to a whole vector of cells, by repeating the last. */
+    /* Filled up to whole groups of CELLS_TOGETHER, by repeating the last. */
     const void *keys[CELL_TILE], *values[CELL_TILE];
     struct fetcher next_keys, next_values;
-    _Alignas(32) float scores[MAX_QUERIES][CELL_TILE];
+    _Alignas(vec) float scores[MAX_QUERIES][CELL_TILE];
 };
 
 INLINE void find_rows(enum format format, const struct cache_view *view, const uint32_t *cells,
                       size_t n, float *widened, const void **rows)
 {
-    if (format == FORMAT_F32) avx2_widen_cells(view, cells, n, widened);
+    if (format == FORMAT_F32) TIER(widen_cells)(view, cells, n, widened);
     for (size_t c = 0; c < n; c++) {
         if (format == FORMAT_F32)
             rows[c] = widened + c * view->head_size;
         else
             rows[c] = view->data + cells[c] * view->cell_stride;
     }
-    for (size_t c = n; c % LANES; c++) rows[c] = rows[n - 1];
+    for (size_t c = n; c % CELLS_TOGETHER; c++) rows[c] = rows[n - 1];
 }
 
 INLINE void score_tile(enum format format, size_t n_queries, const struct sweep *sweep,
                        const struct query *queries, struct tile *tile)
 {
-    __m128 scale = _mm_set1_ps(sweep->scale * (float)M_LOG2E);
-    for (size_t c = 0; c < ROUND_UP(tile->n_cells, LANES); c += CELLS_TOGETHER) {
+    for (size_t c = 0; c < tile->n_cells; c += CELLS_TOGETHER) {
         FOR_UNROLLED (size_t i = 0; i < CELLS_TOGETHER; i++) fetch_row(&tile->next_keys);
-        __m256 sums[MAX_QUERIES][CELLS_TOGETHER] = {0};
+        vec sums[MAX_QUERIES][CELLS_TOGETHER] = {0};
         for (size_t d = 0; d < sweep->keys.head_size; d += LANES) {
-            __m256 x[MAX_QUERIES];
+            size_t n_lanes = head_lanes(sweep->keys.head_size, d);
+            vec x[MAX_QUERIES];
             FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
-                x[q] = _mm256_loadu_ps(queries[q].vector + d);
+                x[q] = load_some(queries[q].vector + d, n_lanes);
             FOR_UNROLLED (size_t i = 0; i < CELLS_TOGETHER; i++) {
-                __m256 key = load_floats(format, tile->keys[c + i], d);
+                vec key = load_floats(format, tile->keys[c + i], d, n_lanes);
                 FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
-                    sums[q][i] = _mm256_fmadd_ps(key, x[q], sums[q][i]);
+                    sums[q][i] = multiply_add(key, x[q], sums[q][i]);
             }
         }
-        FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
-            _mm_store_ps(tile->scores[q] + c,
-                         sum_lanes_4(sums[q][0], sums[q][1], sums[q][2], sums[q][3]) * scale);
+        FOR_UNROLLED (size_t q = 0; q < n_queries; q++) store_4_sums(tile->scores[q] + c, sums[q]);
     }
 }
 
@@ -51,16 +49,18 @@ INLINE void score_tile(enum format format, size_t n_queries, const struct sweep 
 static float weigh(const struct sweep *sweep, struct partial *partial, float *scores,
                    size_t n_cells)
 {
-    __m256 *vectors = (__m256 *)scores, top = splat(partial->top), total = splat(0);
+    vec *vectors = (vec *)scores, top = splat(partial->top), total = splat(0);
     size_t n_vectors = DIV_UP(n_cells, LANES);
     for (size_t v = 0; v < n_vectors; v++) {
-        if (sweep->softcap != 0) vectors[v] = soft_cap(vectors[v], sweep->softcap * (float)M_LOG2E);
-        top = _mm256_max_ps(top, vectors[v]);
+        vec x = vectors[v] * splat(sweep->scale * (float)M_LOG2E);
+        if (sweep->softcap != 0) x = soft_cap(x, sweep->softcap * (float)M_LOG2E);
+        vectors[v] = keep_first(x, n_cells - v * LANES, -INFINITY);
+        top = maximum(top, vectors[v]);
     }
     top = splat(max_lanes(top));
     for (size_t v = 0; v < n_vectors; v++) {
         vectors[v] = softmax_weight(vectors[v] - top);
-        total += _mm256_and_ps(vectors[v], (__m256)first_lanes(n_cells - v * LANES));
+        total += vectors[v];
     }
     float kept = softmax_weight(splat(partial->top) - top)[0];
     partial->top = top[0];
@@ -68,27 +68,28 @@ static float weigh(const struct sweep *sweep, struct partial *partial, float *sc
     return kept;
 }
 
-/* Values d to d + 8 * n_vectors - 1 of each query's sum. */
-INLINE void add_values(enum format format, size_t n_queries, size_t n_vectors,
+/* `n_vectors` of each query's sum, of `n_lanes` each, from value `d` on. */
+INLINE void add_values(enum format format, size_t n_queries, size_t n_vectors, size_t n_lanes,
                        const struct query *queries, struct tile *tile, const float *kept, size_t d)
 {
-    __m256 sums[MAX_QUERIES][VECTORS_TOGETHER];
+    vec sums[MAX_QUERIES][VECTORS_TOGETHER];
     FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
-            sums[q][v] = _mm256_loadu_ps(queries[q].partial->sum + d + v * LANES) * splat(kept[q]);
+            sums[q][v] =
+                load_some(queries[q].partial->sum + d + v * LANES, n_lanes) * splat(kept[q]);
     for (size_t c = 0; c < tile->n_cells; c++) {
         fetch_row(&tile->next_values);
-        __m256 weights[MAX_QUERIES];
+        vec weights[MAX_QUERIES];
         FOR_UNROLLED (size_t q = 0; q < n_queries; q++) weights[q] = splat(tile->scores[q][c]);
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
-            __m256 value = load_floats(format, tile->values[c], d + v * LANES);
+            vec value = load_floats(format, tile->values[c], d + v * LANES, n_lanes);
             FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
-                sums[q][v] = _mm256_fmadd_ps(value, weights[q], sums[q][v]);
+                sums[q][v] = multiply_add(value, weights[q], sums[q][v]);
         }
     }
     FOR_UNROLLED (size_t q = 0; q < n_queries; q++)
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
-            _mm256_storeu_ps(queries[q].partial->sum + d + v * LANES, sums[q][v]);
+            store_some(queries[q].partial->sum + d + v * LANES, sums[q][v], n_lanes);
 }
 
 INLINE void attend_tile(enum format format, size_t n_queries, const struct sweep *sweep,
@@ -101,13 +102,15 @@ INLINE void attend_tile(enum format format, size_t n_queries, const struct sweep
 
     size_t size = sweep->values.head_size, d = 0;
     for (; d + VECTORS_TOGETHER * LANES <= size; d += VECTORS_TOGETHER * LANES)
-        add_values(format, n_queries, VECTORS_TOGETHER, queries, tile, kept, d);
-    for (; d < size; d += LANES) add_values(format, n_queries, 1, queries, tile, kept, d);
+        add_values(format, n_queries, VECTORS_TOGETHER, LANES, queries, tile, kept, d);
+    for (; d < size; d += LANES)
+        add_values(format, n_queries, 1, head_lanes(size, d), queries, tile, kept, d);
 }
 
 INLINE void attend(enum format format, const struct sweep *sweep, float *widened)
 {
     struct tile tile;
+    memset(tile.scores, 0, sizeof tile.scores); /* spare lanes are read, and then dropped */
     fetch_first_tile(sweep);
     for (tile.first = 0; tile.first < sweep->n_cells; tile.first += CELL_TILE) {
         const uint32_t *cells = sweep->cells + tile.first;
@@ -130,7 +133,7 @@ INLINE void attend(enum format format, const struct sweep *sweep, float *widened
     }
 }
 
-void avx2_attend_narrow(const struct sweep *sweep, void *scratch)
+void TIER(attend_narrow)(const struct sweep *sweep, void *scratch)
 {
     if (sweep->keys.format.id == FORMAT_F16 && sweep->values.format.id == FORMAT_F16)
         attend(FORMAT_F16, sweep, scratch);

@@ -1,37 +1,39 @@
 /* Attention for many queries, as two matrix products for each tile of cells. */
-#include "kernels/avx2/attention.h"
+#include "kernels/simd/attention.h"
 
-enum { MAX_VECTORS = QUERY_PADDING / LANES, MAX_SUMS = 12 };
+enum { MAX_VECTORS = 3, BAND_QUERIES = MAX_VECTORS * LANES };
+
+_Static_assert(QUERY_PADDING % BAND_QUERIES == 0, "the scratch must hold whole bands");
 
 /* Up to MAX_VECTORS vectors of queries. Each array has that many vectors for each of its rows. */
 struct band {
     const struct query *queries;
     size_t n_queries, n_vectors;
-    __m256 *keyed; /* [key size]: the queries, scaled */
-    __m256 *sums;  /* [value size] */
-    __m256 *top, *total;
-    __m256i *token_low, *token_high; /* the two halves of each query's bit */
+    vec *keyed; /* [key size]: the queries, scaled */
+    vec *sums;  /* [value size] */
+    vec *top, *total;
+    uint32_t *token_low, *token_high; /* the two halves of each query's bit */
 };
 
 struct tile {
     size_t first, n_cells;
     float *keys, *values; /* [CELL_TILE][size] */
-    __m256 *scores;       /* [CELL_TILE][vectors] */
+    vec *scores;          /* [CELL_TILE][vectors] */
     struct fetcher next_keys, next_values;
 };
 
-static struct band band_at(const struct sweep *sweep, __m256 *memory, size_t first_query)
+static struct band band_at(const struct sweep *sweep, vec *memory, size_t first_query)
 {
     size_t n_rows = sweep->keys.head_size + sweep->values.head_size + 4;
     struct band band = {sweep->queries + first_query,
-                        MIN(QUERY_PADDING, sweep->n_queries - first_query), .n_vectors = 0};
+                        MIN(BAND_QUERIES, sweep->n_queries - first_query), .n_vectors = 0};
     size_t n = band.n_vectors = DIV_UP(band.n_queries, LANES);
     band.keyed = memory + first_query / LANES * n_rows;
     band.sums = band.keyed + sweep->keys.head_size * n;
     band.top = band.sums + sweep->values.head_size * n;
     band.total = band.top + n;
-    band.token_low = (__m256i *)band.total + n;
-    band.token_high = band.token_low + n;
+    band.token_low = (uint32_t *)(band.total + n);
+    band.token_high = band.token_low + n * LANES;
     return band;
 }
 
@@ -45,27 +47,31 @@ static void band_lanes(const struct band *band, size_t v, const struct query *la
 static void load_band(const struct sweep *sweep, const struct band *band)
 {
     size_t n = band->n_vectors;
-    __m256 scale = splat(sweep->scale * (float)M_LOG2E), block[LANES];
+    vec scale = splat(sweep->scale * (float)M_LOG2E), block[LANES];
     for (size_t v = 0; v < n; v++) {
         const struct query *lanes[LANES];
         band_lanes(band, v, lanes);
         for (size_t d = 0; d < sweep->keys.head_size; d += LANES) {
+            size_t n_lanes = head_lanes(sweep->keys.head_size, d);
             FOR_UNROLLED (size_t i = 0; i < LANES; i++)
-                block[i] = _mm256_loadu_ps(lanes[i]->vector + d) * scale;
+                block[i] = load_some(lanes[i]->vector + d, n_lanes) * scale;
             transpose(block);
-            FOR_UNROLLED (size_t i = 0; i < LANES; i++) band->keyed[(d + i) * n + v] = block[i];
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                if (i < n_lanes) band->keyed[(d + i) * n + v] = block[i];
         }
         for (size_t d = 0; d < sweep->values.head_size; d += LANES) {
+            size_t n_lanes = head_lanes(sweep->values.head_size, d);
             FOR_UNROLLED (size_t i = 0; i < LANES; i++)
-                block[i] = _mm256_loadu_ps(lanes[i]->partial->sum + d);
+                block[i] = load_some(lanes[i]->partial->sum + d, n_lanes);
             transpose(block);
-            FOR_UNROLLED (size_t i = 0; i < LANES; i++) band->sums[(d + i) * n + v] = block[i];
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                if (i < n_lanes) band->sums[(d + i) * n + v] = block[i];
         }
         for (size_t i = 0; i < LANES; i++) {
             band->top[v][i] = lanes[i]->partial->top;
             band->total[v][i] = lanes[i]->partial->total;
-            ((uint32_t *)(band->token_low + v))[i] = (uint32_t)lanes[i]->token;
-            ((uint32_t *)(band->token_high + v))[i] = (uint32_t)(lanes[i]->token >> 32);
+            band->token_low[v * LANES + i] = (uint32_t)lanes[i]->token;
+            band->token_high[v * LANES + i] = (uint32_t)(lanes[i]->token >> 32);
         }
     }
 }
@@ -77,11 +83,13 @@ static void store_band(const struct sweep *sweep, const struct band *band)
         const struct query *lanes[LANES];
         band_lanes(band, v, lanes);
         for (size_t d = 0; d < sweep->values.head_size; d += LANES) {
-            __m256 block[LANES];
-            FOR_UNROLLED (size_t i = 0; i < LANES; i++) block[i] = band->sums[(d + i) * n + v];
+            size_t n_lanes = head_lanes(sweep->values.head_size, d);
+            vec block[LANES];
+            FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+                block[i] = i < n_lanes ? band->sums[(d + i) * n + v] : splat(0);
             transpose(block);
             FOR_UNROLLED (size_t i = 0; i < LANES; i++)
-                _mm256_storeu_ps(lanes[i]->partial->sum + d, block[i]);
+                store_some(lanes[i]->partial->sum + d, block[i], n_lanes);
         }
         for (size_t i = 0; i < LANES; i++) {
             lanes[i]->partial->top = band->top[v][i];
@@ -93,7 +101,7 @@ static void store_band(const struct sweep *sweep, const struct band *band)
 /* Rows that are summed together: as many as the registers hold, and a divisor of HEAD_MULTIPLE. */
 INLINE size_t rows_together(size_t n_vectors)
 {
-    return n_vectors == 1 ? 8 : 4;
+    return HEAD_MULTIPLE * n_vectors <= SUMS_IN_REGISTERS ? HEAD_MULTIPLE : HEAD_MULTIPLE / 2;
 }
 
 INLINE void score_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
@@ -102,7 +110,7 @@ INLINE void score_tile(size_t n_vectors, const struct sweep *sweep, const struct
     const size_t n_rows = rows_together(n_vectors), size = sweep->keys.head_size;
     for (size_t c = 0; c < tile->n_cells; c += n_rows) {
         FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_keys);
-        __m256 sums[MAX_SUMS];
+        vec sums[SUMS_IN_REGISTERS];
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++) sums[i] = splat(0);
         outer_products(sums, n_rows, n_vectors, tile->keys + c * size, size, 1, band->keyed, size);
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
@@ -119,27 +127,24 @@ static void cap_and_mask(const struct sweep *sweep, const struct band *band,
             tile->scores[i] = soft_cap(tile->scores[i], sweep->softcap * (float)M_LOG2E);
     if (!sweep->seen_by) return;
     for (size_t c = 0; c < tile->n_cells; c++) {
-        const char *seen_by = (const char *)&sweep->seen_by[sweep->cells[tile->first + c]];
-        __m256i low = splat_word(seen_by), high = splat_word(seen_by + 4);
+        const uint64_t *seen_by = &sweep->seen_by[sweep->cells[tile->first + c]];
         for (size_t v = 0; v < n; v++) {
-            __m256i seen = (low & band->token_low[v]) | (high & band->token_high[v]);
-            __m256 hidden = (__m256)_mm256_cmpeq_epi32(seen, _mm256_setzero_si256());
-            __m256 *score = &tile->scores[c * n + v];
-            *score = _mm256_blendv_ps(*score, splat(-INFINITY), hidden);
+            vec *score = &tile->scores[c * n + v];
+            *score = keep_meeting(*score, seen_by, band->token_low + v * LANES,
+                                  band->token_high + v * LANES, -INFINITY);
         }
     }
 }
 
 /* Turns the scores into weights. `kept` is what the band's earlier sums are to be multiplied by. */
 INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct tile *tile,
-                       __m256 kept[MAX_VECTORS])
+                       vec kept[MAX_VECTORS])
 {
-    __m256 top[MAX_VECTORS], total[MAX_VECTORS], *scores = tile->scores;
+    vec top[MAX_VECTORS], total[MAX_VECTORS], *scores = tile->scores;
     size_t n_scores = tile->n_cells * n_vectors;
     FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) top[v] = band->top[v];
     for (size_t i = 0; i < n_scores; i += n_vectors)
-        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++)
-            top[v] = _mm256_max_ps(top[v], scores[i + v]);
+        FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) top[v] = maximum(top[v], scores[i + v]);
 
     FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
         kept[v] = softmax_weight(band->top[v] - top[v]);
@@ -148,7 +153,7 @@ INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct t
     }
     for (size_t i = 0; i < n_scores; i += n_vectors) {
         FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
-            __m256 weight = softmax_weight(scores[i + v] - top[v]);
+            vec weight = softmax_weight(scores[i + v] - top[v]);
             scores[i + v] = weight;
             total[v] += weight;
         }
@@ -157,12 +162,12 @@ INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct t
 }
 
 INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct band *band,
-                       struct tile *tile, const __m256 kept[MAX_VECTORS])
+                       struct tile *tile, const vec kept[MAX_VECTORS])
 {
     const size_t n_rows = rows_together(n_vectors), size = sweep->values.head_size;
     for (size_t d = 0; d < size; d += n_rows) {
         FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_values);
-        __m256 sums[MAX_SUMS], *stored = band->sums + d * n_vectors;
+        vec sums[SUMS_IN_REGISTERS], *stored = band->sums + d * n_vectors;
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
             sums[i] = stored[i] * kept[i % n_vectors];
         outer_products(sums, n_rows, n_vectors, tile->values + d, 1, size, tile->scores,
@@ -174,23 +179,23 @@ INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct
 INLINE void attend_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
                         struct tile *tile)
 {
-    __m256 kept[MAX_VECTORS];
+    vec kept[MAX_VECTORS];
     score_tile(n_vectors, sweep, band, tile);
     cap_and_mask(sweep, band, tile);
     weigh_tile(n_vectors, band, tile, kept);
     add_values(n_vectors, sweep, band, tile, kept);
 }
 
-void avx2_attend_wide(const struct sweep *sweep, void *scratch)
+void TIER(attend_wide)(const struct sweep *sweep, void *scratch)
 {
     size_t key_size = sweep->keys.head_size;
     struct tile tile = {.scores = scratch};
     tile.keys = (float *)(tile.scores + CELL_TILE * MAX_VECTORS);
     tile.values = tile.keys + CELL_TILE * key_size;
-    __m256 *bands = (__m256 *)(tile.values + CELL_TILE * sweep->values.head_size);
+    vec *bands = (vec *)(tile.values + CELL_TILE * sweep->values.head_size);
 
     fetch_first_tile(sweep);
-    for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+    for (size_t q = 0; q < sweep->n_queries; q += BAND_QUERIES) {
         struct band band = band_at(sweep, bands, q);
         load_band(sweep, &band);
     }
@@ -198,12 +203,13 @@ void avx2_attend_wide(const struct sweep *sweep, void *scratch)
         size_t n = tile.n_cells = MIN(CELL_TILE, sweep->n_cells - tile.first);
         tile.next_keys = fetcher_of(sweep, &sweep->keys, tile.first + CELL_TILE);
         tile.next_values = fetcher_of(sweep, &sweep->values, tile.first + CELL_TILE);
-        avx2_widen_cells(&sweep->keys, sweep->cells + tile.first, n, tile.keys);
-        avx2_widen_cells(&sweep->values, sweep->cells + tile.first, n, tile.values);
+        TIER(widen_cells)(&sweep->keys, sweep->cells + tile.first, n, tile.keys);
+        TIER(widen_cells)(&sweep->values, sweep->cells + tile.first, n, tile.values);
         /* Scores are made for whole groups of rows, and the spare ones ignored. */
-        memset(tile.keys + n * key_size, 0, (ROUND_UP(n, LANES) - n) * key_size * sizeof(float));
+        memset(tile.keys + n * key_size, 0,
+               (ROUND_UP(n, HEAD_MULTIPLE) - n) * key_size * sizeof(float));
 
-        for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+        for (size_t q = 0; q < sweep->n_queries; q += BAND_QUERIES) {
             struct band band = band_at(sweep, bands, q);
             switch (band.n_vectors) {
             case 1: attend_tile(1, sweep, &band, &tile); break;
@@ -212,7 +218,7 @@ void avx2_attend_wide(const struct sweep *sweep, void *scratch)
             }
         }
     }
-    for (size_t q = 0; q < sweep->n_queries; q += QUERY_PADDING) {
+    for (size_t q = 0; q < sweep->n_queries; q += BAND_QUERIES) {
         struct band band = band_at(sweep, bands, q);
         store_band(sweep, &band);
     }

@@ -1,32 +1,38 @@
-/* How the AVX2 attention's parts fit together.
+/* How the SIMD attention's parts fit together.
  *
  * With many queries, they lie across the lanes, and keys and values are broadcast to them: nothing
  * in the cache is transposed, and the softmax needs no sum across lanes. With a few, each is
  * multiplied along its length. */
-#ifndef BOUGH_KERNELS_AVX2_ATTENTION_H
-#define BOUGH_KERNELS_AVX2_ATTENTION_H
+#ifndef BOUGH_KERNELS_SIMD_ATTENTION_H
+#define BOUGH_KERNELS_SIMD_ATTENTION_H
 
 #include "kernels/attention.h"
-#include "kernels/avx2/blocks.h"
+#include "kernels/simd/vector.h"
 
-void avx2_attend_wide(const struct sweep *sweep, void *scratch);
-void avx2_attend_narrow(const struct sweep *sweep, void *scratch); /* needs seen_by == NULL */
+void TIER(attend_wide)(const struct sweep *sweep, void *scratch);
+void TIER(attend_narrow)(const struct sweep *sweep, void *scratch); /* needs seen_by == NULL */
 
 /* Widens the rows of `n` cells into `tile`, one after another. */
-void avx2_widen_cells(const struct cache_view *view, const uint32_t *cells, size_t n, float *tile);
+void TIER(widen_cells)(const struct cache_view *view, const uint32_t *cells, size_t n, float *tile);
+
+/* How many of a head's values from `d` on are in one vector. A constant in the narrower tiers. */
+INLINE size_t head_lanes(size_t size, size_t d)
+{
+    return HEAD_MULTIPLE % LANES == 0 || size - d >= LANES ? LANES : HEAD_MULTIPLE;
+}
 
 /* A softmax weight. Below 2^-64 it changes no float sum, and its products would be subnormal. */
-INLINE __m256 softmax_weight(__m256 score_less_top)
+INLINE vec softmax_weight(vec score_less_top)
 {
     return power_of_2(score_less_top, -64);
 }
 
 /* cap * tanh(x / cap), from e = 2^(-2 |x| log2(e) / cap): tanh = (1 - e) / (1 + e). */
-INLINE __m256 soft_cap(__m256 x, float cap)
+INLINE vec soft_cap(vec x, float cap)
 {
-    __m256 e = softmax_weight(absolute(x) * splat(-2 * (float)M_LOG2E / cap));
-    __m256 magnitude = splat(cap) * (splat(1) - e) / (splat(1) + e);
-    return _mm256_or_ps(magnitude, _mm256_and_ps(x, splat(-0.0F)));
+    vec e = softmax_weight(absolute(x) * splat(-2 * (float)M_LOG2E / cap));
+    vec magnitude = splat(cap) * (splat(1) - e) / (splat(1) + e);
+    return where_negative(x, -magnitude, magnitude);
 }
 
 /* Fetches a tile's keys or values a row at a time, while the tile before is worked on. A branch's

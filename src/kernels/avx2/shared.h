@@ -1,0 +1,28 @@
+/* The parts of the AVX2 integer matmul that the AVX-512 tier uses too. */
+#ifndef BOUGH_KERNELS_AVX2_SHARED_H
+#define BOUGH_KERNELS_AVX2_SHARED_H
+
+#include "kernels/matmul.h"
+
+enum { TILE_LENGTH = 1024 };
+
+/* A stretch of a strip's row, decoded. A line of padding keeps the rows out of one cache set. */
+struct tile_row {
+    uint8_t bytes[TILE_LENGTH];
+    float scales[TILE_LENGTH / 16], minimums[TILE_LENGTH / 16]; /* one for each input block */
+    char padding[64];
+};
+
+_Static_assert(STRIP_ROWS * sizeof(struct tile_row) <= STRIP_SCRATCH_BYTES, "the tile must fit");
+
+/* Values `first` on of the strip's first `n_rows` rows. */
+void avx2_decode_tile(const struct strip *strip, size_t n_rows, size_t first, size_t length,
+                      struct tile_row *tile);
+
+#ifndef BOUGH_TIER_AVX2 /* which has them from simd/matmul.h */
+void avx2_pack_integers(enum format format, size_t length, const float *const *columns,
+                        size_t n_columns, size_t first, size_t end, void *panel);
+void avx2_integer_narrow(const struct strip *strip);
+#endif
+
+#endif

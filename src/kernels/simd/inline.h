@@ -1,0 +1,38 @@
+/* A kernel is written once with its sizes as parameters, and inlined where they are constants. Its
+ * loops then unroll, and its arrays of vectors become registers. */
+#ifndef BOUGH_KERNELS_SIMD_INLINE_H
+#define BOUGH_KERNELS_SIMD_INLINE_H
+
+#include "base/util.h"
+#include "kernels/formats.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#ifdef BOUGH_KEEP_LOOPS /* with a sanitizer's checks in each copy, unrolling takes minutes */
+#define FOR_UNROLLED for
+#define FOR_UNROLLED_BY_4 for
+#else
+#define FOR_UNROLLED _Pragma("GCC unroll 32") for
+#define FOR_UNROLLED_BY_4 _Pragma("GCC unroll 4") for
+#endif
+
+/* The address may lie past the end of its array: a prefetch never faults. */
+INLINE void prefetch(const void *base, size_t offset)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    __builtin_prefetch((const char *)((uintptr_t)base + offset));
+}
+
+/* The size of a value in F32, F16 or BF16. */
+INLINE size_t float_bytes(enum format format)
+{
+    return format == FORMAT_F32 ? sizeof(float) : sizeof(uint16_t);
+}
+
+/* Added to a float, this rounds it to a whole number and leaves that in the low bits. */
+#define ROUNDER 0x1.8p23F
+
+#endif
