@@ -8,7 +8,9 @@ else()
   set(abi_version ${PROJECT_VERSION_MAJOR})
 endif()
 
-set(objects $<TARGET_OBJECTS:bough> $<TARGET_OBJECTS:bough_kernels>)
+get_target_property(objects bough SOURCES)
+list(FILTER objects INCLUDE REGEX "TARGET_OBJECTS") # the kernels and their tiers
+list(APPEND objects $<TARGET_OBJECTS:bough>)
 get_target_property(dependencies bough LINK_LIBRARIES)
 list(FILTER dependencies EXCLUDE REGEX "^::@") # CMake notes there which folder added a library
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
