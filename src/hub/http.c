@@ -1,12 +1,14 @@
 #include "hub/http.h"
 
 #include "base/alloc.h"
+#include "base/util.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { MAX_REDIRECTS = 10, MAX_IGNORED_BYTES = 1 << 20 };
 enum { STALL_SECONDS = 60, MAX_STALL_SECONDS = 3600 };
@@ -78,6 +80,23 @@ static long stall_seconds(void)
     return seconds > 0 && seconds <= MAX_STALL_SECONDS ? seconds : STALL_SECONDS;
 }
 
+/* The libcurl in a wheel names a file of the machine that built it. Gives this machine's in place
+ * of one that is not there, or else NULL. */
+static const char *system_bundle(CURL *curl)
+{
+    static const char *const files[] = {
+        "/etc/ssl/certs/ca-certificates.crt",                /* Debian, Ubuntu, Arch */
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* Fedora */
+        "/etc/ssl/ca-bundle.pem",                            /* openSUSE */
+    };
+    char *built_in = NULL;
+    curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in);
+    if (!built_in || access(built_in, R_OK) == 0) return NULL;
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (access(files[i], R_OK) == 0) return files[i];
+    return NULL;
+}
+
 /* The curl program reads these variables, but the library doesn't. */
 static void set_certificates(CURL *curl)
 {
@@ -86,7 +105,8 @@ static void set_certificates(CURL *curl)
         folder = NULL;
     else
         bundle = getenv("SSL_CERT_FILE");
-    if (bundle && *bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    if (!bundle || !*bundle) bundle = system_bundle(curl);
+    if (bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
     if (folder && *folder) curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
 }
 
