@@ -95,5 +95,14 @@ build/cuda/test build/cuda/bench: $(CUDA_SOURCES) $(CUDA_HEADERS)
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) -D_GNU_SOURCE -Iinclude -Isrc -Itests $(filter-out %.h,$^) -o $@
 
+# A wheel for other machines bundles the pinned libraries, and never this machine's.
+.PHONY: wheel test-wheel
+wheel:
+	@BOUGH_DEPS=conda $(DEPS) scripts/wheel
+
+# Two more builds, each installed into a new environment of the machine's own Python.
+test-wheel: all
+	@BOUGH_USER_PATH="$$PATH" BOUGH_DEPS=conda $(DEPS) tests/support/pytest -rs tests/wheel
+
 clean:
 	rm -rf build
