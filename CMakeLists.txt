@@ -24,9 +24,10 @@ if(BOUGH_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>") # nvcc takes none of them
 
+# The whole library, with its inner symbols. cmake/Libraries.cmake makes the public ones of it.
 add_library(bough STATIC)
 target_include_directories(bough PUBLIC include PRIVATE src)
-target_link_libraries(bough PRIVATE Threads::Threads m)
+target_link_libraries(bough PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 foreach(layer base kernels grammar engine sample track tree draft search jinja chat hub vocab embed snapshot)
   add_subdirectory(src/${layer})
 endforeach()
@@ -43,6 +44,7 @@ include(cmake/Libraries.cmake)
 add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(examples)
+include(cmake/Install.cmake)
 
 if(BOUGH_TESTS)
   enable_testing()

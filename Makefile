@@ -1,6 +1,7 @@
 # A thin layer over the CMake presets. docs/building.md explains the targets and BOUGH_DEPS.
 
 PRESET ?= release
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SEEDS ?= 20
 FUZZ_SECONDS ?= 60
@@ -17,10 +18,20 @@ SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_
 
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
     fuzz-api evaluation screenshot cuda-test cuda-bench clean
+.PHONY: install
+
+# $(call build,FLAGS) configures and builds.
+build = $(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
+    cmake --build --preset $(PRESET) --parallel $(JOBS) $(1) -- --no-print-directory'
 
 all:
-	@$(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
-	    cmake --build --preset $(PRESET) --parallel $(JOBS) -- --no-print-directory'
+	@$(call build)
+
+# CMake takes DESTDIR from the environment.
+install: override PRESET := release
+install:
+	@$(call build,--target bough_installed)
+	@$(DEPS) cmake --install build --prefix '$(patsubst ~/%,$(HOME)/%,$(PREFIX))'
 
 demo: all
 	build/bough run -m $(DEMO_MODEL) -n 8 --max-tokens 48 --pick logprob \

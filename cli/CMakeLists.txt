@@ -73,5 +73,18 @@ add_executable(bough_cli
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(bough_cli PRIVATE bough bough_server PkgConfig::edit PkgConfig::jansson
+# The public archive, so that a call of an inner function does not link.
+target_link_libraries(bough_cli PRIVATE bough_server bough_static PkgConfig::edit PkgConfig::jansson
                       PkgConfig::xxhash PkgConfig::zlib m)
+
+# The man page is made by running the program.
+if(NOT CMAKE_CROSSCOMPILING)
+  set(script ${PROJECT_SOURCE_DIR}/scripts/man-page)
+  set(frame ${CMAKE_CURRENT_SOURCE_DIR}/bough.1.in)
+  add_custom_command(
+    OUTPUT ${PROJECT_BINARY_DIR}/bough.1
+    COMMAND sh ${script} $<TARGET_FILE:bough_cli> ${frame} ${PROJECT_BINARY_DIR}/bough.1
+    DEPENDS bough_cli ${script} ${frame}
+    VERBATIM)
+  add_custom_target(bough_man_page ALL DEPENDS ${PROJECT_BINARY_DIR}/bough.1)
+endif()

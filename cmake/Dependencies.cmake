@@ -44,9 +44,17 @@ else()
   FetchContent_Declare(llama
     GIT_REPOSITORY https://github.com/ggml-org/llama.cpp
     GIT_TAG ${BOUGH_LLAMA_TAG}
-    GIT_SHALLOW ON)
+    GIT_SHALLOW ON
+    SOURCE_SUBDIR none) # so that it is only downloaded
   FetchContent_MakeAvailable(llama)
+  # Excluded, its own install rules don't run. They would overwrite another llama.cpp in the prefix.
+  add_subdirectory(${llama_SOURCE_DIR} ${llama_BINARY_DIR} EXCLUDE_FROM_ALL)
   # mtmd is one of llama.cpp's tools. Taken alone, it brings none of the others or their libraries.
   get_target_property(LLAMA_INSTALL_VERSION llama VERSION)
   add_subdirectory(${llama_SOURCE_DIR}/tools/mtmd ${llama_BINARY_DIR}/tools/mtmd EXCLUDE_FROM_ALL)
+  foreach(library mtmd llama ggml ggml-base ${GGML_AVAILABLE_BACKENDS})
+    if(TARGET ${library}) # ggml's list keeps a back end that has been switched off since
+      list(APPEND BOUGH_BUILT_LLAMA ${library})
+    endif()
+  endforeach()
 endif()

@@ -1,7 +1,5 @@
-foreach(example ask_folder ask_picture best_of_n contrastive extract_record verified_search)
+foreach(example agents ask_folder ask_picture best_of_n contrastive extract_record verified_search)
   add_executable(${example} ${example}.c)
-  target_link_libraries(${example} PRIVATE bough)
+  target_link_libraries(${example} PRIVATE bough::bough)
 endforeach()
-
-add_executable(call_tool call_tool.c)
-target_link_libraries(call_tool PRIVATE bough PkgConfig::jansson)
+target_link_libraries(agents PRIVATE PkgConfig::jansson)

@@ -12,4 +12,4 @@ add_library(bough_sched STATIC
   units.c
 )
 target_include_directories(bough_sched PUBLIC ..)
-target_link_libraries(bough_sched PUBLIC bough PRIVATE Threads::Threads PkgConfig::xxhash m)
+target_link_libraries(bough_sched PUBLIC bough_headers PRIVATE Threads::Threads PkgConfig::xxhash m)

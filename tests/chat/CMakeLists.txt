@@ -24,10 +24,14 @@ add_executable(reply_probe reply_probe.c)
 target_link_libraries(reply_probe PRIVATE test_support)
 bough_python_test(drawn_replies test_replies.py)
 
-add_test(NAME example_call_tool
-         COMMAND call_tool HuggingFaceTB/SmolLM2-135M-Instruct "What is the weather in Oslo?")
-set_tests_properties(example_call_tool PROPERTIES
-                     PASS_REGULAR_EXPRESSION "get_weather {\"city\": *\"Oslo\"}\n[^<]*(14|rain)"
+# The second agent keeps over 100 tokens of the first one's prompt, and each gets its own result.
+add_test(NAME example_agents
+         COMMAND agents HuggingFaceTB/SmolLM2-135M-Instruct "What is the weather in Oslo?"
+                 "What is the weather in Madrid?")
+string(CONCAT agents_output "^kept [^\n]*\nkept [1-9][0-9][0-9] .*"
+              "1 calls get_weather {\"city\": *\"Oslo\"}\n2 calls get_weather {\"city\": *\"Madrid\"}\n"
+              ".*1 says [^<]*14[^<]*2 says [^<]*16")
+set_tests_properties(example_agents PROPERTIES PASS_REGULAR_EXPRESSION "${agents_output}"
                      FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 
 add_executable(fuzz_reply EXCLUDE_FROM_ALL fuzz_reply.c dialects.c)

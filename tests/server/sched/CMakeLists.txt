@@ -5,5 +5,5 @@ target_link_options(sched_rig INTERFACE LINKER:--wrap=bough_tree_decode)
 
 foreach(subject replies cache turns random)
   bough_c_test(sched_${subject} test_${subject}.c)
-  target_link_libraries(test_sched_${subject} PRIVATE sched_rig)
+  target_link_libraries(test_sched_${subject} PRIVATE sched_rig bough_sched bough) # in link order
 endforeach()
