@@ -2,9 +2,13 @@
 
 #include "base/error.h"
 
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
 #include <llama.h>
 #include <mtmd.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LINE_BYTES = 1024 };
@@ -46,11 +50,21 @@ static void on_log(enum ggml_log_level level, const char *text, void *user)
     }
 }
 
+/* ggml looks beside the program, which is seldom where a library's back ends are installed. */
+static void load_back_ends_beside_ggml(void)
+{
+    Dl_info ggml;
+    char path[PATH_MAX];
+    if (dladdr(ggml_version(), &ggml) && realpath(ggml.dli_fname, path))
+        ggml_backend_load_all_from_path(dirname(path));
+}
+
 static void start(void)
 {
     llama_log_set(on_log, NULL);
     mtmd_log_set(on_log, NULL);
     /* Builds with loadable back ends register none by themselves. */
+    if (ggml_backend_reg_count() == 0) load_back_ends_beside_ggml();
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
     llama_backend_init();
 
