@@ -10,7 +10,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-enum { MAX_REDIRECTS = 10, MAX_IGNORED_BYTES = 1 << 20 };
+enum { MAX_REDIRECTS = 10, MAX_IGNORED_BYTES = 1 << 20, MAX_REASON_BYTES = 240 };
 enum { STALL_SECONDS = 60, MAX_STALL_SECONDS = 3600 };
 
 struct transfer {
@@ -172,6 +172,27 @@ static bough_status read_headers(CURL *curl, struct http_answer *answer)
     return path_format(&answer->next_page, "%.*s", (int)strcspn(url + 1, ">"), url + 1);
 }
 
+/* The hub gives its own limits as  RateLimit: "api";r=LEFT;t=SECONDS  on every answer. */
+static long wait_asked_for(CURL *curl, long code)
+{
+    const char *spent = strstr(header(curl, "RateLimit"), "r=0;");
+    const char *reset = spent && code == 429 ? strstr(spent, "t=") : NULL;
+    return strtol(reset ? reset + strlen("t=") : header(curl, "Retry-After"), NULL, 10);
+}
+
+static bough_status fail_with_code(CURL *curl, struct http_answer *answer)
+{
+    long code = answer->code;
+    answer->worth_retrying = code >= 500 || code == 429 || code == 408;
+    answer->wait_seconds = answer->worth_retrying ? wait_asked_for(curl, code) : 0;
+    /* The hub's reason, as far as it is safe to print. */
+    const char *reason = header(curl, "X-Error-Message");
+    int length = 0;
+    while (length < MAX_REASON_BYTES && reason[length] >= ' ' && reason[length] < '\x7f') length++;
+    if (length == 0) return FAIL(BOUGH_ENETWORK, "HTTP status %ld", code);
+    return FAIL(BOUGH_ENETWORK, "HTTP status %ld (%.*s)", code, length, reason);
+}
+
 static bool is_break(CURLcode result)
 {
     return result == CURLE_PARTIAL_FILE || result == CURLE_RECV_ERROR ||
@@ -200,10 +221,7 @@ static bough_status perform(struct http *http, const struct http_request *reques
 
     TRY(transfer.status);
     long code = answer->code = response_code(curl);
-    if (code >= 400) {
-        answer->worth_retrying = code >= 500 || code == 429 || code == 408;
-        return FAIL(BOUGH_ENETWORK, "HTTP status %ld", code);
-    }
+    if (code >= 400) return fail_with_code(curl, answer);
     if (result == CURLE_OK || code >= 300) return read_headers(curl, answer);
     curl_off_t request_sent_us = 0;
     curl_easy_getinfo(curl, CURLINFO_PRETRANSFER_TIME_T, &request_sent_us);

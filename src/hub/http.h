@@ -26,6 +26,7 @@ struct http_answer {
     long code;                      /* 0 if none came */
     bool redirected;                /* so the last request had no token */
     bool worth_retrying;            /* the connection broke or stalled, or the server was busy */
+    long wait_seconds;              /* that a busy server asks for, or 0 */
     char commit[COMMIT_DIGITS + 1]; /* from X-Repo-Commit, or empty */
     struct path next_page;          /* from Link, or empty */
 };

@@ -15,10 +15,12 @@ static inline bough_status report(const bough_pull_options *options, bough_pull_
     return FAIL(BOUGH_EABORTED, "the pull was stopped");
 }
 
-/* A tenth of a second: the longest wait between two chances for the caller to stop. */
+enum { TICKS_A_SECOND = 10 };
+
+/* The longest wait between two chances for the caller to stop. */
 static inline void pause_one_tick(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = 1000000000 / TICKS_A_SECOND}, NULL);
 }
 
 #endif

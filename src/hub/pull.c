@@ -24,13 +24,14 @@ void bough_pull_options_init(bough_pull_options *options, size_t size)
 static size_t name_part_length(const char *part)
 {
     size_t length = strspn(part, ALPHANUMERIC "._-");
-    return strspn(part, ALPHANUMERIC) > 0 && length <= MAX_NAME_PART ? length : 0;
+    return strspn(part, ALPHANUMERIC "_") > 0 && length <= MAX_NAME_PART ? length : 0;
 }
 
 static bool is_repo_name(const char *name)
 {
     size_t n_owner = name_part_length(name);
     if (n_owner == 0 || name[n_owner] != '/') return false;
+    if (name[0] == '_') return false; /* the cache keeps such folders for itself */
     const char *repo = name + n_owner + 1;
     return *repo && name_part_length(repo) == strlen(repo) && !ends_with(repo, ".gguf") &&
            !ends_with(repo, ".safetensors");

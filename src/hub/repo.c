@@ -9,12 +9,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <openssl/evp.h>
+#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
 enum {
     MAX_RETRIES = 3, /* in a row that get no further */
     FIRST_PAUSE_TICKS = 2,
+    MAX_WAIT_SECONDS = 300, /* the window of the hub's rate limits */
     MAX_PAGES = 1000,
     MAX_PAGE_MIB = 32,
     HASH_CHUNK_BYTES = 1 << 20
@@ -75,6 +77,26 @@ static bough_status receive_file(void *user, uint64_t at, const char *bytes, siz
     return BOUGH_OK;
 }
 
+static bough_status pause_before_retry(struct fetch *fetch, int n_retries)
+{
+    long seconds = fetch->answer.wait_seconds, n_ticks = FIRST_PAUSE_TICKS << n_retries;
+    if (seconds > MAX_WAIT_SECONDS)
+        return FAIL(BOUGH_ENETWORK, "%s; the hub asks for a wait of %ld s", bough_last_error(),
+                    seconds);
+    if (seconds > 0) {
+        log_line(BOUGH_LOG_WARNING, "%s: %s; waiting %ld s, as the hub asks", fetch->item,
+                 bough_last_error(), seconds);
+        n_ticks += seconds * TICKS_A_SECOND;
+    } else {
+        log_line(BOUGH_LOG_INFO, "%s: %s; trying again", fetch->item, bough_last_error());
+    }
+    for (long tick = 0; tick < n_ticks; tick++) {
+        TRY(report_fetch(fetch));
+        pause_one_tick();
+    }
+    return BOUGH_OK;
+}
+
 /* Gets the rest of a file, or a page from its start, retrying with longer and longer pauses. */
 static bough_status fetch_url(struct fetch *fetch, const char *url)
 {
@@ -97,11 +119,7 @@ static bough_status fetch_url(struct fetch *fetch, const char *url)
         if (fetch->n_bytes > furthest) furthest = fetch->n_bytes, n_retries = 0;
         if (status == BOUGH_OK || !fetch->answer.worth_retrying || n_retries == MAX_RETRIES)
             return status;
-        log_line(BOUGH_LOG_INFO, "%s: %s; trying again", fetch->item, bough_last_error());
-        for (int tick = 0; tick < FIRST_PAUSE_TICKS << n_retries; tick++) {
-            TRY(report_fetch(fetch));
-            pause_one_tick();
-        }
+        TRY(pause_before_retry(fetch, n_retries));
     }
 }
 
@@ -173,9 +191,21 @@ static bough_status read_pages(struct repo *repo, struct fetch *fetch)
     return FAIL(BOUGH_ENETWORK, "it has more than %d pages", MAX_PAGES);
 }
 
+/* As the hub's own client reads it. */
+static bool is_offline(void)
+{
+    static const char *const yes[] = {"1", "on", "yes", "true"};
+    const char *value = getenv("HF_HUB_OFFLINE");
+    for (size_t i = 0; value && i < COUNT_OF(yes); i++)
+        if (strcasecmp(value, yes[i]) == 0) return true;
+    return false;
+}
+
 bough_status repo_open(struct repo *repo, const char *name, const bough_pull_options *options)
 {
     *repo = (struct repo){.name = name, .options = options};
+    if (is_offline())
+        return FAIL(BOUGH_ENOTFOUND, "%s: the cache lacks it, and HF_HUB_OFFLINE is set", name);
     TRY(http_open(&repo->http, options->endpoint, options->token));
     struct fetch fetch = {.repo = repo, .item = "the list of files", .total = SIZE_UNKNOWN};
     bough_status status = explain(&fetch, read_pages(repo, &fetch));

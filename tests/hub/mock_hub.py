@@ -66,6 +66,8 @@ class Handler(BaseHTTPRequestHandler):
     def send_file(self, name, headers):
         hub = self.server
         fault, amount = hub.faults[name].pop(0) if hub.faults.get(name) else (None, None)
+        if fault == "answer":
+            return self.answer(*amount)
         if fault == "status" or name not in hub.files:
             return self.answer(amount or 404, b"no")
         data, status = hub.files[name], 200
@@ -98,7 +100,7 @@ class MockHub(ThreadingHTTPServer):
         self.revisions = ["main"]
         self.redirect = None
         # For each file, what its next requests meet: ("cut", n_bytes), ("hold", n_bytes) until
-        # `release` is set, or ("status", code).
+        # `release` is set, ("status", code) or ("answer", (code, body, headers)).
         self.faults = {}
         self.holding, self.release = threading.Event(), threading.Event()
         self.requests = []

@@ -242,6 +242,37 @@ def test_a_refused_listing_gives_advice(bough, hub, answer, token, words):
     assert not bough.cache.exists()
 
 
+def test_the_hubs_reason_is_shown_as_far_as_it_is_plain_text(bough, hub):
+    hub.listing_answer = (403, b"", {"X-Error-Message": "Access is disabled.\x1b[2J"})
+    assert "HTTP status 403 (Access is disabled.)" in bough.refusal("o/r")
+
+
+def test_a_wait_that_the_hub_asks_for_is_kept(bough, hub):
+    hub.faults[FILE] = [("answer", (429, b"", {"RateLimit": '"resolvers";r=0;t=1'}))]
+    start = time.monotonic()
+    assert bough.pull("o/r").read_bytes() == DATA
+    assert time.monotonic() - start > 1
+    assert "HTTP status 429; waiting 1 s" in bough.stderr
+
+
+def test_a_long_wait_is_left_to_the_user(bough, hub):
+    hub.listing_answer = (429, b"", {"RateLimit": '"api";r=20;t=1', "Retry-After": "3600"})
+    assert "a wait of 3600 s" in bough.refusal("o/r")
+    assert len(hub.requests) == 1
+
+
+def test_offline_only_the_cache_is_used(bough, hub):
+    assert "HF_HUB_OFFLINE" in bough.refusal("o/r", HF_HUB_OFFLINE="True")
+    assert hub.requests == []
+    path = bough.pull("o/r", HF_HUB_OFFLINE="0")
+    assert bough.pull("o/r", HF_HUB_OFFLINE="1") == path
+
+
+def test_a_name_may_start_with_an_underscore(bough, hub):
+    bough.refusal("o/_r")
+    assert [request.path for request in hub.requests] == ["/api/models/o/_r/tree/main"]
+
+
 def test_a_gated_file_gives_advice(bough, hub):
     hub.faults[FILE] = [("status", 401)]
     assert "set HF_TOKEN" in bough.refusal("o/r")
