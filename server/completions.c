@@ -56,6 +56,19 @@ static void spell_tokens(const bough_model *model, struct prompt *prompt)
     text_release(&joined);
 }
 
+/* OpenAI starts a new document after no prompt. Where no BOS does that, its separator may. */
+static bough_status start_document(const bough_model *model, struct prompt *prompt)
+{
+    static const char separator[] = "<|endoftext|>";
+    bough_free(prompt->tokenised);
+    prompt->tokenised = NULL;
+    size_t n = 0;
+    bough_status status = bough_tokenize(model, separator, strlen(separator),
+                                         BOUGH_TOKENIZE_CONTROL, &prompt->tokenised, &n);
+    prompt->segment.n = n == 1;
+    return status;
+}
+
 /* This route is for callers that lay a chat out themselves, so its text may name control tokens. */
 static void read_prompt(struct field field, bool add_bos, struct prompt *prompt)
 {
@@ -73,6 +86,7 @@ static void read_prompt(struct field field, bool add_bos, struct prompt *prompt)
         unsigned flags = BOUGH_TOKENIZE_CONTROL | (add_bos ? BOUGH_TOKENIZE_BOS : 0);
         field_check(field, bough_tokenize(model, text, n_bytes, flags, &prompt->tokenised,
                                           &prompt->segment.n));
+        if (prompt->segment.n == 0 && add_bos) field_check(field, start_document(model, prompt));
         text_add(&prompt->text, text, n_bytes);
     }
     prompt->segment.tokens = prompt->listed ? prompt->listed : prompt->tokenised;
@@ -106,6 +120,9 @@ static void read_request(const struct field *body, void *user)
 {
     struct completion *completion = user;
     struct settings *settings = &completion->generation.settings;
+    if (json_is_null(json_object_get(body->value, "prompt")) &&
+        json_object_set_new(body->value, "prompt", json_string("")) != 0)
+        call_out_of_memory(body->call);
     struct field prompt = field_need(field_get(body, "prompt"));
     settings->request.max_tokens = DEFAULT_MAX_TOKENS;
     settings_take_logprobs(body, settings);

@@ -42,7 +42,7 @@ static void read_picture(const struct field *part, struct conversation *conversa
 
 static void read_part(struct field part, struct conversation *conversation)
 {
-    enum { TEXT, IMAGE, REFUSAL };
+    enum { TEXT, IMAGE };
     int type;
     if (!field_is_object(field_need(part)) ||
         !field_choice(field_need(field_get(&part, "type")), "text|image_url|refusal", &type))
@@ -52,10 +52,7 @@ static void read_part(struct field part, struct conversation *conversation)
         return;
     }
     struct field text = field_need(field_get(&part, type == TEXT ? "text" : "refusal"));
-    if (field_bytes(text, &(const char *){NULL}, &(size_t){0}) && type == REFUSAL &&
-        (json_object_set(part.value, "text", text.value) != 0 ||
-         json_object_set_new(part.value, "type", json_string("text")) != 0))
-        call_out_of_memory(part.call);
+    field_bytes(text, &(const char *){NULL}, &(size_t){0});
 }
 
 /* The library checks the rest, such as past calls. */

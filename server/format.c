@@ -81,7 +81,7 @@ static void read_response_format(struct field field, struct format *format)
     struct field wrapper = field_get(&field, "json_schema");
     struct field schema = field_get(&field, "schema"); /* where llama.cpp has it */
     if (type == SCHEMA && !schema.value && field_is_object(field_need(wrapper)))
-        schema = field_need(field_get(&wrapper, "schema"));
+        schema = field_get(&wrapper, "schema");
     if (schema.value && field_is_object(schema))
         read_schema(schema, format);
     else

@@ -78,8 +78,16 @@ static bool vet_size(struct call *call, unsigned long long n_bytes)
                      limit >> 20, has_flag(call, ROUTE_UPLOAD) ? "upload" : "body");
 }
 
+static const char *advise_on_path(const char *path)
+{
+    if (strcmp(path, "/v1/responses") == 0) return "have the client use /v1/chat/completions";
+    bool has_base = strncmp(path, "/v1/", 4) == 0 && strncmp(path, "/v1/v1/", 7) != 0;
+    return has_base ? "/openapi.json lists those that there are"
+                    : "a client's base URL ends in one /v1";
+}
+
 /* All that the headers decide. A preflight carries no key. */
-static bool vet(struct call *call, const char *method)
+static bool vet(struct call *call, const char *method, const char *path)
 {
     if (!vet_browser(call)) return false;
     if (strcmp(method, "OPTIONS") == 0 && call->origin && call->allow[0]) return true;
@@ -91,8 +99,8 @@ static bool vet(struct call *call, const char *method)
         return call_fail(call, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
                          "this path takes %s", call->allow);
     if (!call->route)
-        return call_fail(call, MHD_HTTP_NOT_FOUND, "unknown_url",
-                         "no such path; a client's base URL ends in /v1");
+        return call_fail(call, MHD_HTTP_NOT_FOUND, "unknown_url", "no such path; %s",
+                         advise_on_path(path));
     const char *length = header(call, "Content-Length");
     return vet_load(call) && vet_size(call, length ? strtoull(length, NULL, 10) : 0);
 }
@@ -132,6 +140,9 @@ static bool parse_body(struct call *call)
     json_error_t error;
     call->body = json_loadb(json, n_bytes, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     text_release(&call->received);
+    if (!call->body && json_error_code(&error) == json_error_numeric_overflow)
+        return call_refuse(call, NULL, "the body has a number past 64 bits: line %d, column %d: %s",
+                           error.line, error.column, error.text);
     if (!call->body)
         return call_refuse(call, NULL, "the body is not valid JSON: line %d, column %d: %s",
                            error.line, error.column, error.text);
@@ -172,7 +183,7 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
         call = *context = begin(server, connection);
         if (!call) return MHD_NO;
         routes_find(call, method, path);
-        return vet(call, method) ? MHD_YES : answer(call);
+        return vet(call, method, path) ? MHD_YES : answer(call);
     }
     if (*n_part_bytes) {
         call->n_received += *n_part_bytes;

@@ -236,6 +236,10 @@ static bough_status settle_message(struct settling *s, json_t *message)
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content)) return settle_each(s, message, "content", settle_part);
     if (json_is_string(content)) return check_string(s, message, "content");
+    if (!content && json_object_get(message, "refusal")) {
+        TRY(check_string(s, message, "refusal"));
+        return set(message, "content", json_incref(json_object_get(message, "refusal")));
+    }
     if (!content &&
         (field_equals(message, "role", "assistant") || field_equals(message, "role", "tool")))
         return set(message, "content", json_string(""));

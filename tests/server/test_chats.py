@@ -169,6 +169,16 @@ def test_b40_parts_equal_strings(server):
     assert "image" in server.refusal(CHAT, "messages[0].content[0].image_url", messages=messages)
 
 
+def test_a_past_refusal_is_read_as_the_reply_that_it_was(server):
+    def count(**reply):
+        messages = [*HELLO, {"role": "assistant", "content": None} | reply, *HELLO]
+        return server.chat(messages=messages, max_tokens=1)["usage"]["prompt_tokens"]
+
+    text = "I would rather not"
+    assert count(refusal=text) == count(content=text) > count()
+    assert count(content=[{"type": "refusal", "refusal": text}]) == count(content=text)
+
+
 def test_the_prompt_is_the_templates_and_text_stays_text(thinker):
     def count(**fields):
         return thinker.chat(max_tokens=1, **fields)["usage"]["prompt_tokens"]

@@ -131,9 +131,18 @@ def test_prompts_as_text_tokens_and_lists(server, quick_model):
         assert reply["usage"]["completion_tokens"] == 4
     assert texts(server.complete(prompt=ids[0], **ask)) == ["Dry stone!"] * 2
     for prompt, param in ("", "prompt"), ([], "prompt"), (["a", ""], "prompt[1]"):
-        assert "empty" in server.refusal(COMP, param, prompt=prompt)
+        assert "empty" in server.refusal(COMP, param, prompt=prompt, add_special_tokens=False)
     server.refusal(COMP, "prompt[0][1]", prompt=[[1, 49152]])
     server.refusal(COMP, "prompt", prompt=["a"] * 65, n=2)
+
+
+@pytest.mark.parametrize("prompt", ["", None, [""]])
+def test_an_empty_prompt_starts_a_document(server, prompt):
+    ask = {"temperature": 0, "max_tokens": 3, "ignore_eos": True, "logprobs": 0}
+    (expected,) = server.complete(prompt="<|endoftext|>", **ask)["choices"]
+    (choice,) = server.complete(prompt=prompt, echo=True, **ask)["choices"]
+    assert choice["text"] == expected["text"]
+    assert choice["logprobs"]["tokens"] == ["<|endoftext|>", *expected["logprobs"]["tokens"]]
 
 
 def test_an_echo_scores_the_prompt_as_generating_it_did(server):
@@ -174,6 +183,12 @@ def test_lengths_and_control_tokens(server):
 )
 def test_each_spelling_of_a_format(server, fields):
     assert json.loads(texts(server.complete(**fields, max_tokens=80, seed=1))[0]) == "a.é"
+
+
+def test_a_json_schema_format_need_not_have_a_schema(server):
+    response_format = {"type": "json_schema", "json_schema": {"name": "anything"}}
+    reply = server.complete(response_format=response_format, max_tokens=1, n=8, seed=1)
+    assert all(text.startswith("{") for text in texts(reply))
 
 
 def test_formats_that_are_refused(server):

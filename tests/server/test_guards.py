@@ -47,7 +47,10 @@ def test_the_key_guards_the_routes_but_not_health(tight):
 
 
 def test_paths_and_methods(server):
-    server.error(404, "/chat/completions", {})
+    for path in "/chat/completions", "/v1" + CHAT:
+        assert "base URL" in server.error(404, path, {})["message"]
+    assert CHAT in server.error(404, "/v1/responses", {})["message"]
+    assert "/openapi.json" in server.error(404, "/v1/files")["message"]
     assert server.send(CHAT).headers["Allow"] == "POST"
     server.error(405, "/health", {})
     head = server.send("/health?probe=1", method="HEAD")
