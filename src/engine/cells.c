@@ -176,7 +176,8 @@ bough_status cells_learn(struct context *context, llama_seq_id id, int32_t posit
         format->layout = (struct cell_layout){
             .cell_bytes = format->caches[0].n_bytes + format->caches[1].n_bytes,
             .state_bytes = format->state.n_bytes,
-            .hash = XXH3_64bits(format->parts, format->n_parts * sizeof *format->parts),
+            .hash = XXH3_64bits_withSeed(format->parts, format->n_parts * sizeof *format->parts,
+                                         context->long_rope),
         };
         break;
     }

@@ -12,7 +12,7 @@ struct context;
 struct cell_layout {
     size_t cell_bytes;  /* 0 on a purely recurrent model */
     size_t state_bytes; /* 0 unless it is recurrent or hybrid */
-    uint64_t hash; /* of the type and size of every part: equal where records are exchangeable */
+    uint64_t hash; /* of the parts and the rope's factors: equal where records are exchangeable */
 };
 
 /* A context that has run no pass yet runs one of a single token for this. The calls below need it

@@ -126,6 +126,7 @@ static bough_status start(struct context *context, const bough_model *model,
     TRY(read_shape(model, options, shape));
     TRY(read_cache_type(options->cache_type, &cache_type));
     context->n_sections = model->n_sections;
+    context->long_rope = model->long_rope_above > 0 && shape->n_cells > model->long_rope_above;
     TRY(batch_init(&context->batch, (size_t)shape->n_batch, (size_t)model->n_sections));
 
     TRY(swap_create(options->kernels, shape->n_threads, &context->swap));

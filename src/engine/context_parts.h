@@ -44,6 +44,7 @@ struct context {
     bool (*should_abort)(void *user);
     void *abort_user;
     bool recurrent; /* wholly or in some layers */
+    bool long_rope; /* its keys are rotated with the long one of two sets of factors */
     bool lost_states;
     int32_t n_sections;
 

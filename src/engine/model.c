@@ -88,12 +88,36 @@ static int32_t read_count(const bough_model *model, const char *name)
     return (int32_t)strtol(value, NULL, 10);
 }
 
+static bool has_setting(const bough_model *model, const char *name, const char *wanted)
+{
+    char key[128], value[32] = "";
+    snprintf(key, sizeof key, "%s.%s", model->architecture, name);
+    llama_model_meta_val_str(model->llama, key, value, sizeof value);
+    return strcmp(value, wanted) == 0;
+}
+
+/* `names` ends in NULL. */
+static bool is_one_of(const bough_model *model, const char *const *names)
+{
+    while (*names && strcmp(*names, model->architecture) != 0) names++;
+    return *names != NULL;
+}
+
+static int32_t read_long_rope(const bough_model *model)
+{
+    static const char *const unmarked[] = {"phi3", "phimoe", "minicpm", "minicpm3", NULL};
+    int32_t n_original = read_count(model, "rope.scaling.original_context_length");
+    bool has_two =
+        has_setting(model, "rope.scaling.type", "longrope") || is_one_of(model, unmarked);
+    return has_two && n_original < model->n_context ? n_original : 0;
+}
+
 static void read_purpose(bough_model *model)
 {
-    char key[128], causal[8] = "";
-    snprintf(key, sizeof key, "%s.attention.causal", model->architecture);
-    llama_model_meta_val_str(model->llama, key, causal, sizeof causal);
-    model->causal = strcmp(causal, "false") != 0 && !llama_model_has_encoder(model->llama) &&
+    /* Their graphs attend within one pass alone, and their files need not say so. */
+    static const char *const embedders[] = {"gemma-embedding", "llama-embed", NULL};
+    model->causal = !has_setting(model, "attention.causal", "false") &&
+                    !is_one_of(model, embedders) && !llama_model_has_encoder(model->llama) &&
                     !llama_model_is_diffusion(model->llama);
 
     switch (read_count(model, "pooling_type")) {
@@ -125,6 +149,7 @@ bough_status model_adopt(struct llama_model *llama, bool vocab_only, bough_model
     made->input_width = llama_model_n_embd_inp(llama);
     enum llama_rope_type rope = llama_model_rope_type(llama);
     made->n_sections = rope == LLAMA_ROPE_TYPE_MROPE || rope == LLAMA_ROPE_TYPE_IMROPE ? 4 : 1;
+    made->long_rope_above = read_long_rope(made);
     read_purpose(made);
 
     bough_status status = vocab_read(made);

@@ -35,6 +35,7 @@ struct bough_model {
     bool vocab_only;
     int32_t n_context;
     int32_t input_width, n_sections; /* of an embedding row; not known with vocab_only */
+    int32_t long_rope_above; /* a larger cache gets LongRoPE's long factors; 0 if it has none */
     bool causal;
     bough_pooling pooling;
     struct token_table tokens;

@@ -111,6 +111,17 @@ static void check_against_stock(enum tiny_kind kind, bough_pooling pooling, int3
     bough_model_free(model);
 }
 
+TEST(an_embedder_that_passes_for_a_decoder_does_not_generate)
+{
+    for (enum tiny_kind kind = TINY_GEMMA_EMBEDDING; kind <= TINY_LLAMA_EMBED; kind++) {
+        bough_model *model = tiny_model(kind);
+        bough_model_info info;
+        assert_ok(bough_model_get_info(model, &info, sizeof info));
+        assert_false(info.generates);
+        bough_model_free(model);
+    }
+}
+
 TEST(b30_packed_inputs_match_each_one_alone)
 {
     for (bough_pooling pooling = BOUGH_POOL_MEAN; pooling <= BOUGH_POOL_LAST; pooling++)
@@ -118,6 +129,8 @@ TEST(b30_packed_inputs_match_each_one_alone)
     check_against_stock(TINY_BERT, BOUGH_POOL_MEAN, 0, "off");
     check_against_stock(TINY_T5_ENCODER, BOUGH_POOL_MEAN, 0, NULL);
     check_against_stock(TINY_NOT_CAUSAL, BOUGH_POOL_MEAN, 0, NULL);
+    check_against_stock(TINY_GEMMA_EMBEDDING, BOUGH_POOL_MEAN, 0, NULL);
+    check_against_stock(TINY_LLAMA_EMBED, BOUGH_POOL_MEAN, 0, NULL);
 }
 
 TEST(decoders_embed_too_and_read_a_long_input_in_parts)
@@ -333,6 +346,7 @@ TEST(each_allocation_may_fail)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_embedder_that_passes_for_a_decoder_does_not_generate),
         cmocka_unit_test(b30_packed_inputs_match_each_one_alone),
         cmocka_unit_test(decoders_embed_too_and_read_a_long_input_in_parts),
         cmocka_unit_test(d9_the_microbatch_is_raised_only_where_an_input_is_seen_whole),

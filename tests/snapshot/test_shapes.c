@@ -38,6 +38,33 @@ TEST(another_cache_type_replays_all_but_rows)
     bough_free(rows.at);
 }
 
+/* llama.cpp chooses the factors by the size of the cache, and keys are stored rotated. */
+TEST(cells_with_the_other_factors_of_long_rope_are_replayed)
+{
+    enum { SHORT = TINY_CONTEXT / 2, LONG = TINY_CONTEXT, N = 40 };
+    const int32_t sizes[][2] = {{SHORT, LONG}, {LONG, SHORT}, {LONG, 2 * LONG}};
+    bough_token tokens[N];
+    for (bough_token i = 0; i < N; i++) tokens[i] = i;
+    for (size_t i = 0; i < 3; i++) {
+        bough_branch branch, fresh;
+        OPEN(TINY_LONG_ROPE, .n_cells = sizes[i][0]);
+        assert_ok(bough_branch_create(tree, NULL, &branch));
+        assert_ok(bough_branch_prefill(tree, branch, tokens, N - 1, 0));
+        struct bytes saved = save_bytes(branch);
+
+        OPEN(TINY_LONG_ROPE, .n_cells = sizes[i][1]);
+        assert_ok(try_load(saved, &branch));
+        assert_ok(bough_branch_prefill(tree, branch, tokens + N - 1, 1, 0));
+        assert_ok(bough_branch_create(tree, NULL, &fresh));
+        assert_ok(bough_branch_prefill(tree, fresh, tokens, N, 0));
+        float expected[TINY_VOCAB];
+        memcpy(expected, logits_of(fresh), sizeof expected);
+        expect_logits(logits_of(branch), expected);
+        assert_int_equal(pressure().n_replayed, i < 2 ? N - 1 : 0);
+        bough_free(saved.at);
+    }
+}
+
 TEST(cells_that_were_dropped_are_replayed_and_the_limit_holds)
 {
     for (enum tiny_kind kind = 0; kind < N_TINY_KINDS; kind++) {
@@ -167,6 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(another_cache_type_replays_all_but_rows),
+        cmocka_unit_test(cells_with_the_other_factors_of_long_rope_are_replayed),
         cmocka_unit_test(cells_that_were_dropped_are_replayed_and_the_limit_holds),
         cmocka_unit_test(the_vocabulary_map_has_to_keep_the_same_tokens),
         cmocka_unit_test(a_branch_has_to_fit_the_cache_but_the_tree_need_not),

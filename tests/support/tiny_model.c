@@ -25,6 +25,9 @@ static const struct {
     [TINY_NARROW_HEADS] = {"narrow heads", "llama"},
     [TINY_HYBRID_SLIDING] = {"hybrid and sliding", "lfm2"},
     [TINY_NOT_CAUSAL] = {"not causal", "llama"},
+    [TINY_GEMMA_EMBEDDING] = {"gemma embedding", "gemma-embedding"},
+    [TINY_LLAMA_EMBED] = {"llama embed", "llama-embed"},
+    [TINY_LONG_ROPE] = {"LongRoPE", "phi3"},
 };
 
 const char *tiny_kind_name(enum tiny_kind kind)
@@ -99,6 +102,15 @@ static struct gguf_context *describe(enum tiny_kind kind)
         const int32_t sections[] = {4, 6, 6, 0};
         gguf_set_arr_data(m.gguf, key(&m, "rope.dimension_sections"), GGUF_TYPE_INT32, sections, 4);
     }
+    if (kind == TINY_GEMMA_EMBEDDING) {
+        set_count(&m, "attention.sliding_window", TINY_WINDOW);
+        set_count(&m, "attention.sliding_window_pattern", 2);
+        const char *const sizes[] = {"dense_2_feat_in", "dense_2_feat_out", "dense_3_feat_in",
+                                     "dense_3_feat_out"};
+        for (size_t i = 0; i < 4; i++) set_count(&m, sizes[i], TINY_WIDTH);
+    }
+    if (kind == TINY_LONG_ROPE)
+        set_count(&m, "rope.scaling.original_context_length", TINY_CONTEXT / 2);
     if (kind == TINY_NOT_CAUSAL) gguf_set_val_bool(m.gguf, key(&m, "attention.causal"), false);
     return m.gguf;
 }
@@ -138,6 +150,7 @@ static void add_wordpiece(struct gguf_context *gguf)
 
 static float weight(const char *name, struct rng *rng)
 {
+    if (strstr(name, "rope_factors_long")) return 4;
     if (strstr(name, "rope_") || strstr(name, "scale")) return 1;
     if (strstr(name, "norm") && !strstr(name, "bias")) return 1;
     if (strstr(name, "ssm_a")) return rng_float(rng, -1, -0.1F);

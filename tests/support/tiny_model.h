@@ -20,7 +20,10 @@ enum tiny_kind {
     TINY_T5_ENCODER,
     TINY_MROPE,        /* qwen2vl: four positions to a row */
     TINY_NARROW_HEADS, /* llama with heads of 16, too narrow for a quantised cache */
-    TINY_NOT_CAUSAL
+    TINY_NOT_CAUSAL,
+    TINY_GEMMA_EMBEDDING, /* these two keep no cells, and as converted do not say so */
+    TINY_LLAMA_EMBED,
+    TINY_LONG_ROPE /* phi3: other rope factors in a cache of over half its context */
 };
 
 /* It has no tokeniser. Fails the test if it can't. Free it with bough_model_free(). */
