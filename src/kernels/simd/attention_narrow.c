@@ -1,7 +1,7 @@
 /* Attention for a few queries. F16 rows are read where they lie; others are widened first. */
 #include "kernels/simd/attention.h"
 
-enum { MAX_QUERIES = 3, CELLS_TOGETHER = 4, VECTORS_TOGETHER = 4 };
+enum { MAX_QUERIES = 3, CELLS_TOGETHER = 4, VECTORS_TOGETHER = MAX(4, 32 / LANES) };
 
 struct tile {
     size_t first, n_cells;

@@ -12,7 +12,11 @@
 #include "kernels/matmul.h"
 #include "kernels/simd/vector.h"
 
-enum { NARROW_COLUMNS = 4, PANEL_VECTORS = PANEL_COLUMNS / LANES };
+enum {
+    NARROW_COLUMNS = 4,
+    FEWEST_VECTORS = NARROW_COLUMNS / LANES + 1, /* of a wide panel */
+    PANEL_VECTORS = PANEL_COLUMNS / LANES
+};
 
 /* Integer inputs come with two floats for each block: its scale, and a correction for the weights'
  * offset, -offset * (the sum of the inputs). Where weights have minimums the offset is 1.

@@ -4,7 +4,9 @@
 enum {
     TILE_LENGTH = 2 * SUPER_BLOCK,
     TILE_STRIDE = TILE_LENGTH + 16, /* a line of padding keeps the rows out of one cache set */
-    NARROW_ROWS = 2,
+    /* Vectors of four need more sums in flight, and fewer prefetches, to keep up with memory. */
+    NARROW_ROWS = LANES > 4 ? 2 : 4,
+    NARROW_STEP = LANES > 4 ? LANES : 4 * LANES,
     FETCH_LENGTH = 64, /* values between two looks ahead */
 };
 
@@ -71,11 +73,11 @@ void TIER(float_wide)(const struct strip *strip, void *scratch)
         const char *panel = strip->panels;
         for (size_t c = 0; c < strip->n_columns; c += PANEL_COLUMNS, panel += strip->panel_bytes) {
             size_t n_columns = MIN(PANEL_COLUMNS, strip->n_columns - c);
-            const vec *inputs = (const vec *)panel;
+            size_t n_vectors = DIV_UP(n_columns, LANES);
+            const vec *inputs = (const vec *)panel + n_vectors * first;
             prefetch_output(strip, c, n_columns);
-            FOR_UNROLLED (size_t n = 1; n <= PANEL_VECTORS; n++)
-                if (n == DIV_UP(n_columns, LANES))
-                    multiply_tile(n, scratch, n_rows, length, inputs + n * first, sums, &ahead);
+            WITH_COUNT(multiply_tile, n_vectors, FEWEST_VECTORS, PANEL_VECTORS, scratch, n_rows,
+                       length, inputs, sums, &ahead);
             TIER(store_sums)(strip, sums, c, n_columns, first > 0);
         }
     }
@@ -110,14 +112,16 @@ INLINE void dot_stretch(enum format format, size_t n_columns, const struct strip
 
         vec sums[NARROW_ROWS][NARROW_COLUMNS] = {0}, weights[NARROW_ROWS];
         size_t i = 0;
-        for (; i + LANES <= in->length; i += LANES) {
-            FOR_UNROLLED (size_t r = 0; r < NARROW_ROWS; r++) {
-                prefetch(rows[r], i * float_bytes(format) + in->ahead);
-                weights[r] = load_floats(format, rows[r], i, LANES);
+        for (; i + NARROW_STEP <= in->length; i += NARROW_STEP) {
+            FOR_UNROLLED (size_t j = 0; j < NARROW_STEP; j += LANES) {
+                FOR_UNROLLED (size_t r = 0; r < NARROW_ROWS; r++) {
+                    if (j == 0) prefetch(rows[r], i * float_bytes(format) + in->ahead);
+                    weights[r] = load_floats(format, rows[r], i + j, LANES);
+                }
+                dot_vector(n_columns, weights, inputs + i + j, column_length, sums);
             }
-            dot_vector(n_columns, weights, inputs + i, column_length, sums);
         }
-        if (i < in->length) {
+        for (; i < in->length; i += LANES) {
             FOR_UNROLLED (size_t r = 0; r < NARROW_ROWS; r++)
                 weights[r] = load_floats(format, rows[r], i, in->length - i);
             dot_vector(n_columns, weights, inputs + i, column_length, sums);
