@@ -525,7 +525,7 @@ typedef struct bough_tree_options {
     int32_t n_threads;    /* default: the physical cores that this process may use */
     bough_cache_type cache_type; /* default: F16 */
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
-     * own, or a tier by name: "scalar", "avx2", "avx512". */
+     * own, or a tier by name: "scalar", "avx2", "avx512", "neon". */
     const char *kernels;
     /* Polled all through a decode, on the calling thread; true fails it with BOUGH_EABORTED.
      * A recurrent or hybrid model polls once a batch. It must not call the tree. May be NULL. */

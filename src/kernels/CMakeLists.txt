@@ -27,4 +27,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   add_tier(avx2 SOURCES matmul_narrow.c matmul_wide.c pack.c tile.c OPTIONS ${avx2})
   add_tier(avx512 SOURCES matmul_wide.c pack.c
            OPTIONS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$"
+       AND CMAKE_SYSTEM_NAME MATCHES "^(Linux|Android|Darwin)$")
+  # GCC's first scheduling pass moves loads up until the sums spill.
+  add_tier(neon SOURCES matmul_narrow.c matmul_wide.c pack.c
+           OPTIONS -march=armv8.2-a+dotprod $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

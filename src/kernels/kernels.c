@@ -25,6 +25,24 @@ static bool cpu_has_avx512(void)
 }
 #endif
 
+#if defined(BOUGH_HAVE_NEON) && defined(__APPLE__)
+#include <sys/sysctl.h>
+
+static bool cpu_has_dot_product(void)
+{
+    int has = 0;
+    size_t size = sizeof has;
+    return sysctlbyname("hw.optional.arm.FEAT_DotProd", &has, &size, NULL, 0) == 0 && has;
+}
+#elif defined(BOUGH_HAVE_NEON)
+#include <sys/auxv.h>
+
+static bool cpu_has_dot_product(void)
+{
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+}
+#endif
+
 static struct kernels tiers[3];
 static size_t n_tiers;
 
@@ -46,6 +64,9 @@ static void fill_tiers(void)
 #ifdef BOUGH_HAVE_AVX2
     if (cpu_has_avx2()) ADD_TIER(table, avx2);
     if (cpu_has_avx2() && cpu_has_avx512()) ADD_TIER(table, avx512);
+#endif
+#ifdef BOUGH_HAVE_NEON
+    if (cpu_has_dot_product()) ADD_TIER(table, neon);
 #endif
 }
 

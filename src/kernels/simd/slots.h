@@ -12,5 +12,6 @@
 
 DECLARE_TIER(avx2);
 DECLARE_TIER(avx512);
+DECLARE_TIER(neon);
 
 #endif

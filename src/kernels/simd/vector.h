@@ -13,6 +13,8 @@
 #include "kernels/avx2/vector.h"
 #elif defined(BOUGH_TIER_AVX512)
 #include "kernels/avx512/vector.h"
+#elif defined(BOUGH_TIER_NEON)
+#include "kernels/neon/vector.h"
 #endif
 
 /* The first `n` values of a row, which are whole blocks. */
@@ -37,6 +39,9 @@ enum { SUMS_IN_REGISTERS = REGISTERS * 3 / 4 };
 
 /* sums[r][v] += the sum over k < n of scalars[r * row_stride + k * k_stride] times vector v of the
  * k-th run of `n_vectors` (at most 4) in `vectors`. */
+#ifdef BOUGH_TIER_NEON
+#include "kernels/neon/products.h"
+#else
 INLINE void outer_products(vec *sums, size_t n_rows, size_t n_vectors, const float *scalars,
                            size_t row_stride, size_t k_stride, const vec *vectors, size_t n)
 {
@@ -53,5 +58,6 @@ INLINE void outer_products(vec *sums, size_t n_rows, size_t n_vectors, const flo
         }
     }
 }
+#endif
 
 #endif
