@@ -17,7 +17,7 @@ SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|enc
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
-    fuzz-api evaluation screenshot cuda-test cuda-bench clean
+    test-tiers fuzz-api evaluation screenshot cuda-test cuda-bench clean
 .PHONY: install
 
 # $(call build,FLAGS) configures and builds.
@@ -50,6 +50,11 @@ cases: all
 compare-images: all
 	build/tests/engine/test_real_rows
 	@$(DEPS) tests/support/pytest -rP tests/compare
+
+# The kernels' tests for NEON under QEMU, and for AVX-512 through SIMDe.
+test-tiers: all
+	@$(DEPS) cmake --build --preset $(PRESET) --target tier_tests --parallel $(JOBS) -- -s
+	@$(DEPS) ctest --preset $(PRESET) -C tiers -R '^tiers_'
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitize

@@ -1,0 +1,40 @@
+# The kernels' tests for tiers that this CPU may lack. `make test-tiers` builds the target
+# `tier_tests`, and runs the tests of the configuration `tiers`; `make test` does neither.
+add_custom_target(tier_tests)
+set(kernel_tests attention matmul rows)
+
+function(tier_test name)
+  add_test(NAME tiers_${name} CONFIGURATIONS tiers COMMAND ${ARGN})
+endfunction()
+
+# The command is a list_tiers, and has to print just these.
+function(expect_tiers name tiers)
+  tier_test(${name} ${ARGN})
+  set_tests_properties(tiers_${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${tiers}\n$")
+endfunction()
+
+# ---- NEON: cross-compiled, and run by QEMU ----
+
+add_executable(with_ggml with_ggml.c)
+target_link_libraries(with_ggml PRIVATE test_support)
+
+include(ExternalProject)
+set(arm ${CMAKE_CURRENT_BINARY_DIR}/aarch64)
+ExternalProject_Add(aarch64_tests
+  SOURCE_DIR ${CMAKE_CURRENT_SOURCE_DIR}/aarch64 BINARY_DIR ${arm}
+  CMAKE_ARGS -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64
+             -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc --log-level=WARNING
+  CMAKE_CACHE_ARGS "-DWARNINGS:STRING=${c_options}"
+                   "-DGGML_INCLUDES:STRING=$<TARGET_PROPERTY:with_ggml,INCLUDE_DIRECTORIES>"
+  BUILD_ALWAYS ON INSTALL_COMMAND ""
+)
+add_dependencies(tier_tests aarch64_tests with_ggml)
+
+set(with_dot_product qemu-aarch64 -cpu neoverse-n1)
+set(without_dot_product qemu-aarch64 -cpu cortex-a72)
+expect_tiers(neon_offered "scalar neon" ${with_dot_product} ${arm}/list_tiers)
+expect_tiers(neon_refused "scalar" ${without_dot_product} ${arm}/list_tiers)
+tier_test(neon_refused_rows with_ggml ${without_dot_product} ${arm}/test_rows)
+foreach(test ${kernel_tests})
+  tier_test(neon_${test} with_ggml ${with_dot_product} ${arm}/test_${test})
+endforeach()
