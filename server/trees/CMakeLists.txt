@@ -20,5 +20,7 @@ target_sources(bough_server PRIVATE
   node.c
   profile.c
   reading.c
+  searching.c
+  shoots.c
   transfer.c
 )

@@ -6,8 +6,7 @@
 #include <stdbool.h>
 
 /* Takes the caller's hold on the event. `choices` starts as an empty object, and the last event
- * sets
- * `*answer`. False if memory ran out. */
+ * sets `*answer`. False if memory ran out. */
 bool gather_event(json_t *choices, json_t *event, json_t **answer);
 
 #endif
