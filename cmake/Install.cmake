@@ -40,7 +40,7 @@ if(TARGET bough_man_page)
   install(FILES ${PROJECT_BINARY_DIR}/bough.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1
           COMPONENT bough_docs)
 endif()
-install(FILES LICENSE TYPE DOC COMPONENT bough_docs)
+install(FILES LICENSE deploy/nginx.conf TYPE DOC COMPONENT bough_docs)
 
 # What a program links after the archive: the very files that it was compiled for, since nothing
 # would find a conda environment later. Those that are installed with it start with ${libdir}.

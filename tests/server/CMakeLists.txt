@@ -5,6 +5,9 @@ set(files test_client.py test_completions.py test_chats.py test_retrieval.py tes
           test_guards.py)
 bough_python_test(trees test_trees.py test_tree_life.py test_tree_snapshots.py test_openapi.py)
 
+bough_python_test(nginx -rs test_nginx.py)
+set_tests_properties(nginx PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED .*needs nginx")
+
 # The sanitizers make the whole models, SmolLM2 and SmolVLM, ten times slower.
 if(BOUGH_SANITIZE)
   bough_python_test(server ${files} -k "not smol")

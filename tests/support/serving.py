@@ -63,7 +63,7 @@ def parse_events(body):
 
 
 class Server:
-    def __init__(self, process, log_path, key):
+    def __init__(self, process, log_path, key, port=None):
         self.process, self.log_path = process, log_path
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
 
@@ -71,7 +71,7 @@ class Server:
             assert process.poll() is None, self.log()
             return re.search(r"listening on http://127\.0\.0\.1:(\d+)\n", self.log())
 
-        self.port = int(wait_for(find_port, PATIENCE)[1])
+        self.port = port or int(wait_for(find_port, PATIENCE)[1])
         self.client = openai.OpenAI(
             base_url=f"http://127.0.0.1:{self.port}/v1",
             api_key=key or "none",
