@@ -18,7 +18,7 @@ SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_
 
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
     test-tiers fuzz-api evaluation screenshot cuda-test cuda-bench clean
-.PHONY: install
+.PHONY: install abi
 
 # $(call build,FLAGS) configures and builds.
 build = $(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -32,6 +32,9 @@ install: override PRESET := release
 install:
 	@$(call build,--target bough_installed)
 	@$(DEPS) cmake --install build --prefix '$(patsubst ~/%,$(HOME)/%,$(PREFIX))'
+
+abi:
+	@$(DEPS) sh -c '"$$(scripts/venv tests tests/requirements.txt)/bin/python" -B tests/support/abi.py'
 
 demo: all
 	build/bough run -m $(DEMO_MODEL) -n 8 --max-tokens 48 --pick logprob \

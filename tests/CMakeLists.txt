@@ -13,6 +13,6 @@ function(bough_python_test name)
 endfunction()
 
 foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed
-               snapshot cli server)
+               snapshot cli server install)
   add_subdirectory(${folder})
 endforeach()

@@ -29,7 +29,8 @@ add_test(NAME example_agents
          COMMAND agents HuggingFaceTB/SmolLM2-135M-Instruct "What is the weather in Oslo?"
                  "What is the weather in Madrid?")
 string(CONCAT agents_output "^kept [^\n]*\nkept [1-9][0-9][0-9] .*"
-              "1 calls get_weather {\"city\": *\"Oslo\"}\n2 calls get_weather {\"city\": *\"Madrid\"}\n"
+              "1 calls get_weather {\"city\": *\"Oslo\"}\n"
+              "2 calls get_weather {\"city\": *\"Madrid\"}\n"
               ".*1 says [^<]*14[^<]*2 says [^<]*16")
 set_tests_properties(example_agents PROPERTIES PASS_REGULAR_EXPRESSION "${agents_output}"
                      FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
