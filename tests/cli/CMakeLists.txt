@@ -5,7 +5,7 @@ bough_c_test(jsonl test_jsonl.c ${cli}/jsonl.c)
 bough_c_test(screen test_screen.c ${cli}/screen.c)
 bough_c_test(grammar_cases test_grammar_cases.c)
 
-bough_python_test(cli test_usage.py test_run.py test_terminal.py)
+bough_python_test(cli test_usage.py test_limits.py test_run.py test_terminal.py)
 bough_python_test(cli_grammar test_grammar.py test_bench.py)
 bough_python_test(cli_search test_search.py test_stop.py test_input.py)
 bough_python_test(cli_chat test_chat_flags.py)

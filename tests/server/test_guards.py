@@ -241,6 +241,7 @@ def test_mistakes_show_before_the_model_is_loaded(server, tmp_path):
 
 
 def test_each_flag_is_in_the_manual():
-    manuals = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("server.md", "cli.md"))
+    names = "server.md", "cli.md", "limits.md"
+    manuals = "".join((ROOT / "docs" / name).read_text("utf-8") for name in names)
     flags = re.findall(r"^ +(?:-\w, )?(--[\w-]+)", bough("serve", "--help").stdout, re.MULTILINE)
     assert len(flags) > 20 and [flag for flag in flags if flag not in manuals] == []
