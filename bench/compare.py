@@ -83,7 +83,7 @@ def run_round(args: argparse.Namespace, work: Work, path: str, ours_first: bool)
 
     def stock() -> list[Figures]:
         sizes = (work.prefix, work.branches, work.steps, args.threads)
-        return [measure(args.peer, path, *sizes, flash) for flash in (0, 1)]
+        return [measure(args.peer, path, *sizes, flash, 0) for flash in (0, 1)]
 
     return Round(ours(), stock()) if ours_first else Round(stock=stock(), ours=ours())
 

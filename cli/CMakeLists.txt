@@ -5,6 +5,7 @@ add_executable(bough_cli
   bench_constrained.c
   bench_grammar.c
   bench_tree.c
+  costs.c
   bias.c
   candidates.c
   chat_flags.c

@@ -1,6 +1,7 @@
 /* `bough bench`: times one prefill and then steps of generation. bench/peer.c does the same work on
  * stock llama.cpp, so the two have to agree on the prompt and on what is timed. */
 #include "commands.h"
+#include "costs.h"
 #include "figures.h"
 #include "map.h"
 #include "model.h"
@@ -11,11 +12,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { WARM_UP_STEPS = 2, IDLE_FORKS = 1000, MAX_FIGURES = 6 };
+enum { WARM_UP_STEPS = 2, MAX_LIMB = 64, IDLE_FORKS = 1000, MAX_FIGURES = 6 };
 
 struct bench {
     int32_t n_prefix, n_branches, n_steps;
-    bool json;
+    bool uneven, profile, json;
 
     bough_tree *tree;
     bough_branch branches[BOUGH_MAX_SEQUENCES];
@@ -25,6 +26,7 @@ struct bench {
         double value;
     } figures[MAX_FIGURES];
     size_t n_figures;
+    struct costs costs;
 };
 
 #define BENCH(field) .offset = offsetof(struct bench, field)
@@ -33,6 +35,10 @@ static const struct flag bench_flags[] = {
     {0, "prefix", "N", "tokens in the shared prompt (256)", FLAG_INT, BENCH(n_prefix), 1, 1 << 20},
     {'n', "branches", "N", "branches (16)", FLAG_INT, BENCH(n_branches), 1, BOUGH_MAX_SEQUENCES},
     {0, "steps", "N", "steps to time (32)", FLAG_INT, BENCH(n_steps), 1, 10000},
+    {0, "uneven", NULL, "fork all along the prefix, into branches of many lengths", FLAG_SWITCH,
+     BENCH(uneven)},
+    {0, "profile", NULL, "set each part of a step beside the machine's limit for it", FLAG_SWITCH,
+     BENCH(profile)},
     {0, "json", NULL, "print the figures as a JSON object", FLAG_SWITCH, BENCH(json)},
     {0},
 };
@@ -62,25 +68,49 @@ static int generate_step(struct bench *bench)
         bough_tree_generate(bench->tree, bench->branches, (size_t)bench->n_branches, tokens));
 }
 
+/* Branch b leaves the prefix b / n of the way back from its end, and reads 1 to MAX_LIMB tokens of
+ * its own. */
+static int make_uneven(struct bench *bench)
+{
+    bough_tree_info info;
+    TRY_EXIT(bough_tree_get_info(bench->tree, &info, sizeof info));
+    bough_token limb[MAX_LIMB];
+    size_t n_prefix = (size_t)bench->n_prefix;
+    for (size_t b = 0, n = (size_t)bench->n_branches; b < n; b++) {
+        size_t length = 1 + b * 37 % MAX_LIMB;
+        for (size_t i = 0; i < length; i++) limb[i] = workload_token(b + i, info.n_vocab);
+        TRY_EXIT(bough_branch_rewind(bench->tree, bench->branches[b], n_prefix - n_prefix * b / n));
+        TRY_EXIT(bough_branch_prefill(bench->tree, bench->branches[b], limb, length, 0));
+    }
+    return EXIT_OK;
+}
+
 /* The first step only samples, and the second gives each branch its sequence. */
 static int fork_and_warm_up(struct bench *bench)
 {
     TRY_EXIT(bough_branch_fork_many(bench->tree, bench->branches[0], 0,
                                     (size_t)bench->n_branches - 1, bench->branches + 1));
-    int code = EXIT_OK;
+    int code = bench->uneven ? make_uneven(bench) : EXIT_OK;
     for (int i = 0; i < WARM_UP_STEPS && code == EXIT_OK; i++) code = generate_step(bench);
     return code;
 }
 
 static int time_steps(struct bench *bench)
 {
+    TRY_EXIT(bough_tree_set_profiling(bench->tree, bench->profile));
     for (int32_t s = 0; s < bench->n_steps; s++) {
         double start = elapsed_ms();
         int code = generate_step(bench);
         if (code != EXIT_OK) return code;
         bench->times[s] = elapsed_ms() - start;
     }
-    double step_ms = summarize(bench->times, (size_t)bench->n_steps).p50;
+    struct summary steps = summarize(bench->times, (size_t)bench->n_steps);
+    if (bench->profile) {
+        int code = costs_read(bench->tree, (size_t)bench->n_steps, steps.mean * bench->n_steps,
+                              &bench->costs);
+        if (code != EXIT_OK) return code;
+    }
+    double step_ms = steps.p50;
     note(bench, "step_ms", step_ms, "ms a step, with sampling (median)");
     note(bench, "tokens_per_s", 1e3 * bench->n_branches / step_ms, "tokens a second");
     return weigh_forks(bench);
@@ -132,6 +162,7 @@ static int report(const struct bench *bench)
                bench->n_branches, info.n_threads, info.kernels);
         for (size_t i = 0; i < bench->n_figures; i++)
             printf("%10.2f %s\n", bench->figures[i].value, bench->figures[i].meaning);
+        if (bench->profile) costs_print(&bench->costs);
         return EXIT_OK;
     }
     json_t *object =
@@ -141,6 +172,7 @@ static int report(const struct bench *bench)
     for (size_t i = 0; i < bench->n_figures; i++)
         failed |=
             json_object_set_new(object, bench->figures[i].key, json_real(bench->figures[i].value));
+    if (bench->profile) failed |= json_object_set_new(object, "profile", costs_json(&bench->costs));
     if (!failed) return figures_print(object);
     json_decref(object);
     return fail("out of memory");
@@ -183,9 +215,12 @@ int command_bench(int argc, char **argv)
                     "before any flag",
                     kind);
 
+    if (samples && bench.profile) return fail("--profile is for 'bench step'");
+
     if (!options.n_sequences) options.n_sequences = bench.n_branches;
     if (!options.n_cells)
-        options.n_cells = bench.n_prefix + bench.n_branches * (bench.n_steps + WARM_UP_STEPS);
+        options.n_cells = bench.n_prefix + bench.n_branches * (bench.n_steps + WARM_UP_STEPS +
+                                                               (bench.uneven ? MAX_LIMB : 0));
     bench.times = calloc((size_t)2 * bench.n_steps * bench.n_branches, sizeof *bench.times);
     if (!bench.times) return fail("out of memory");
 

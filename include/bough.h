@@ -583,6 +583,41 @@ bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, 
 /* Lends the tree's model; NULL for NULL. */
 bough_model *bough_tree_model(const bough_tree *tree);
 
+/* ---- Profiling --------------------------------------------------------------------------- */
+
+/* The parts of a forward pass. With the kernels off, all of it is the last. */
+typedef enum bough_part {
+    BOUGH_PART_MATMUL,
+    BOUGH_PART_ATTENTION,
+    BOUGH_PART_SMALL_OPS, /* norms, RoPE, activations, sums and writes to the cache */
+    BOUGH_PART_BETWEEN,   /* waits for other threads, and the ops that are left to llama.cpp */
+    BOUGH_PART_ENGINE,    /* llama.cpp before and after those: its batch, mask and graph */
+    BOUGH_N_PARTS
+} bough_part;
+
+/* The counts are the least that the work needs, and are kept for the first two parts alone. */
+typedef struct bough_cost {
+    double seconds;
+    double n_bytes;         /* of weights, or of keys and values */
+    double n_byte_products; /* by quantised weights */
+    double n_float_products;
+} bough_cost;
+
+/* Turning it on starts the costs from zero. It slows a pass by two readings of the clock an op. */
+bough_status bough_tree_set_profiling(bough_tree *tree, bool on);
+bough_status bough_tree_get_cost(const bough_tree *tree, bough_part part, bough_cost *cost,
+                                 size_t size);
+
+typedef struct bough_peaks {
+    double bytes_per_second; /* read from memory */
+    double byte_products_per_second;
+    double float_products_per_second;
+} bough_peaks;
+
+/* What `n_threads` (0 for a tree's default) can do at best, with the instructions of the "auto"
+ * kernels. It takes about a second and 512 MiB. BOUGH_EUNSUPPORTED without a SIMD tier. */
+bough_status bough_peaks_measure(int32_t n_threads, bough_peaks *peaks, size_t size);
+
 /* ---- Branches ---------------------------------------------------------------------------- */
 
 /* A handle of slot and generation. 0 is never valid, and the handle of a branch that has ended

@@ -14,6 +14,7 @@ target_sources(bough PRIVATE
   gguf_writer.c
   header.c
   kept.c
+  peaks.c
   placement.c
   quant.c
   runtime.c

@@ -130,6 +130,7 @@ static bough_status start(struct context *context, const bough_model *model,
     TRY(batch_init(&context->batch, (size_t)shape->n_batch, (size_t)model->n_sections));
 
     TRY(swap_create(options->kernels, shape->n_threads, &context->swap));
+    swap_set_profile(context->swap, &context->profile);
     shape->kernels = swap_kernels(context->swap);
     shape->kernels_name = context->swap ? shape->kernels->name : "off";
     if (options->vocab_map) {
@@ -201,7 +202,9 @@ static bough_status decode(struct context *context, struct llama_batch batch)
         context->n_passes++;
         engine_begin();
         swap_begin_decode(context->swap);
+        profile_begin_pass(&context->profile);
         result = llama_decode(context->llama, batch);
+        if (context->profile.on) profile_charge(&context->profile, BOUGH_PART_ENGINE);
     }
     context->lost_states = context->recurrent && result < 0;
     TRY(pass_status(result, batch.n_tokens));
@@ -247,6 +250,11 @@ bough_status context_probe(struct context *context)
     bough_status status = context_run(context);
     context_cut(context, 0, 0);
     return status;
+}
+
+struct profile *context_profile(struct context *context)
+{
+    return &context->profile;
 }
 
 uint64_t context_pass(const struct context *context)

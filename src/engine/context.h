@@ -6,6 +6,7 @@
 #include "bough.h"
 
 struct context;
+struct profile;
 
 /* What the options came out as. */
 struct context_shape {
@@ -61,6 +62,8 @@ struct row_pass {
 
 /* Decodes them as a pass of their own. It fails as context_run() does. */
 bough_status context_run_rows(struct context *context, const struct row_pass *pass);
+
+struct profile *context_profile(struct context *context);
 
 /* Counts the passes, failed ones too. Each one ends the logits of the one before. */
 uint64_t context_pass(const struct context *context);

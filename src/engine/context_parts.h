@@ -5,6 +5,7 @@
 #include "engine/cells.h"
 #include "engine/context.h"
 #include "engine/kept.h"
+#include "engine/profile.h"
 
 #include <llama.h>
 
@@ -37,6 +38,7 @@ struct blob_format {
 struct context {
     struct llama_context *llama;
     llama_memory_t memory;
+    struct profile profile;
     struct swap *swap;
     struct kept kept; /* zeroed for the full vocabulary */
     struct llama_batch batch;

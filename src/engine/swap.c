@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/util.h"
 #include "engine/kept.h"
+#include "engine/profile.h"
 #include "engine/runtime.h"
 
 #include <ggml-backend.h>
@@ -38,6 +39,7 @@ struct swap {
     size_t n_memos;
     size_t scratch_stride;
     struct output_layer output;
+    struct profile *profile;      /* may be NULL */
     struct ggml_tensor *previous; /* the last node shown, if we took it and it has not run, */
     struct ggml_tensor *doer;     /* and the node that does its work: itself or an earlier one */
 };
@@ -143,7 +145,16 @@ static void run_node(struct ggml_tensor *node, int index, int count, void *user)
         .count = (size_t)count,
         .scratch = (char *)swap->slots[SLOT_SCRATCH].memory + index * swap->scratch_stride,
     };
-    ops[note.op]->run(swap, node, &note, &worker);
+    const struct swap_op *op = ops[note.op];
+    struct profile *profile =
+        index == 0 && swap->profile && swap->profile->on ? swap->profile : NULL;
+    if (profile)
+        profile_charge(profile, profile->in_graph ? BOUGH_PART_BETWEEN : BOUGH_PART_ENGINE);
+    op->run(swap, node, &note, &worker);
+    if (!profile) return;
+    profile->in_graph = true;
+    profile_charge(profile,
+                   op->count ? op->count(swap, node, &note, profile->costs) : BOUGH_PART_SMALL_OPS);
 }
 
 /* An integrated GPU computes in host memory too, and knows no custom op. */
@@ -299,6 +310,11 @@ bough_status swap_create(const char *name, int n_threads, struct swap **out)
 void swap_keep_rows(struct swap *swap, const struct kept *kept)
 {
     if (swap && kept->n_tokens < kept->n_vocab) swap->output.kept = kept;
+}
+
+void swap_set_profile(struct swap *swap, struct profile *profile)
+{
+    if (swap) swap->profile = profile;
 }
 
 void swap_free(struct swap *swap)

@@ -7,6 +7,7 @@
 struct ggml_tensor;
 struct kept;
 struct kernels;
+struct profile;
 struct swap;
 
 /* `name` is bough_tree_options.kernels. `*out` is NULL where llama.cpp's kernels stay: for "off",
@@ -20,6 +21,10 @@ const struct kernels *swap_kernels(const struct swap *swap);
 /* Lets the output layer leave out the rows of all other tokens, whose logits then mean nothing.
  * Call it once, before the first graph. `kept` has to outlive the swap, which may be NULL. */
 void swap_keep_rows(struct swap *swap, const struct kept *kept);
+
+/* The ops charge their time to `profile` while that is on. It has to outlive the swap, which may be
+ * NULL. */
+void swap_set_profile(struct swap *swap, struct profile *profile);
 
 /* Call before each llama_decode(). Accepts NULL. */
 void swap_begin_decode(struct swap *swap);

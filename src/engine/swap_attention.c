@@ -74,4 +74,21 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
                   swap_memory(swap, SLOT_PARTIALS), worker);
 }
 
-const struct swap_op swap_attention = {"FLASH_ATTN_EXT", accept, run, NULL};
+static bough_part count(const struct swap *swap, const struct ggml_tensor *node,
+                        const struct note *note, bough_cost costs[BOUGH_N_PARTS])
+{
+    struct attention attention;
+    describe(node, note, &attention);
+    size_t n_pairs, n_cells;
+    attention_count(&attention, swap_memory(swap, note->slot), &n_pairs, &n_cells);
+    const struct cache_view *keys = &attention.keys, *values = &attention.values;
+    size_t head_bytes = format_bytes(&keys->format, keys->head_size) +
+                        format_bytes(&values->format, values->head_size);
+    bough_cost *cost = &costs[BOUGH_PART_ATTENTION];
+    cost->n_bytes += (double)(n_cells * attention.n_kv_heads * head_bytes);
+    cost->n_float_products +=
+        (double)(n_pairs * attention.n_heads * (keys->head_size + values->head_size));
+    return BOUGH_PART_ATTENTION;
+}
+
+const struct swap_op swap_attention = {"FLASH_ATTN_EXT", accept, run, NULL, count};

@@ -1,4 +1,5 @@
 /* MUL_MAT, and MUL_MAT_ID for a mixture of experts. */
+#include "base/util.h"
 #include "engine/kept.h"
 #include "engine/swap_ops.h"
 #include "kernels/matmul.h"
@@ -120,5 +121,22 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
     if (note->kept_rows_only) spread_columns(swap_kept(swap), &matmul, worker);
 }
 
-const struct swap_op swap_matmul = {"MUL_MAT", accept, run, NULL};
-const struct swap_op swap_experts = {"MUL_MAT_ID", accept, run, NULL};
+/* Which experts the columns chose is not looked at: each is taken to have one of its own. */
+static bough_part count(const struct swap *swap, const struct ggml_tensor *node,
+                        const struct note *note, bough_cost costs[BOUGH_N_PARTS])
+{
+    struct matmul matmul;
+    describe(node, &matmul);
+    const struct matrix *weights = &matmul.weights;
+    size_t n_rows = note->kept_rows_only ? swap_kept(swap)->n_tokens : weights->n_rows;
+    size_t n_columns = matmul.n_inner * matmul.n_outer;
+    bough_cost *cost = &costs[BOUGH_PART_MATMUL];
+    cost->n_bytes += (double)(MIN(matmul.n_matrices, n_columns) * n_rows *
+                              format_bytes(&weights->format, weights->row_length));
+    *(format_is_integer(weights->format.id) ? &cost->n_byte_products : &cost->n_float_products) +=
+        (double)(n_rows * weights->row_length * n_columns);
+    return BOUGH_PART_MATMUL;
+}
+
+const struct swap_op swap_matmul = {"MUL_MAT", accept, run, NULL, count};
+const struct swap_op swap_experts = {"MUL_MAT_ID", accept, run, NULL, count};

@@ -67,6 +67,9 @@ struct swap_op {
      * accepted. True if `node` now does that op too, with `operand`. */
     bool (*absorb)(struct ggml_tensor *node, const struct swap_op *next,
                    struct ggml_tensor *operand);
+    /* NULL for a small op. Adds the work of a node that has run to its part, and returns that. */
+    bough_part (*count)(const struct swap *swap, const struct ggml_tensor *node,
+                        const struct note *note, bough_cost costs[BOUGH_N_PARTS]);
 };
 
 extern const struct swap_op swap_matmul, swap_experts, swap_attention, swap_rope, swap_add,

@@ -80,4 +80,4 @@ static void run(const struct swap *swap, const struct ggml_tensor *node, const s
     }
 }
 
-const struct swap_op swap_rope = {"ROPE", accept, run, NULL};
+const struct swap_op swap_rope = {"ROPE", accept, run, NULL, NULL};

@@ -75,8 +75,8 @@ static void run_mul(const struct swap *swap, const struct ggml_tensor *node,
     run_pair(swap_kernels(swap)->mul, node, worker);
 }
 
-const struct swap_op swap_add = {"ADD", accept_pair, run_add, NULL};
-const struct swap_op swap_mul = {"MUL", accept_pair, run_mul, NULL};
+const struct swap_op swap_add = {"ADD", accept_pair, run_add, NULL, NULL};
+const struct swap_op swap_mul = {"MUL", accept_pair, run_mul, NULL, NULL};
 
 /* ---- RMS_NORM and NORM, which take over their weights as src[1] and biases as src[2] ---- */
 
@@ -121,8 +121,8 @@ static bool absorb_weights_then_biases(struct ggml_tensor *norm, const struct sw
     return true;
 }
 
-const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_rms_norm, absorb_weights};
-const struct swap_op swap_norm = {"NORM", accept_norm, run_norm, absorb_weights_then_biases};
+const struct swap_op swap_rms_norm = {"RMS_NORM", accept_norm, run_rms_norm, absorb_weights, NULL};
+const struct swap_op swap_norm = {"NORM", accept_norm, run_norm, absorb_weights_then_biases, NULL};
 
 /* ---- UNARY, and GLU: from two tensors, or from the two halves of one ---- */
 
@@ -178,8 +178,8 @@ static void run_glu(const struct swap *swap, const struct ggml_tensor *node,
     }
 }
 
-const struct swap_op swap_unary = {"UNARY", accept_unary, run_unary, NULL};
-const struct swap_op swap_glu = {"GLU", accept_glu, run_glu, NULL};
+const struct swap_op swap_unary = {"UNARY", accept_unary, run_unary, NULL, NULL};
+const struct swap_op swap_glu = {"GLU", accept_glu, run_glu, NULL, NULL};
 
 /* ---- SET_ROWS: new keys and values into an F16 cache ---- */
 
@@ -201,7 +201,7 @@ static void run_set_rows(const struct swap *swap, const struct ggml_tensor *node
                                     row_of(node->src[0], &rows), node->ne[0]);
 }
 
-const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows, NULL};
+const struct swap_op swap_set_rows = {"SET_ROWS", accept_set_rows, run_set_rows, NULL, NULL};
 
 /* ---- CPY: an encoder has no cache, and casts its keys, values and mask to F16 ---- */
 
@@ -221,4 +221,4 @@ static void run_cast(const struct swap *swap, const struct ggml_tensor *node,
                                     node->ne[0]);
 }
 
-const struct swap_op swap_cast = {"CPY", accept_cast, run_cast, NULL};
+const struct swap_op swap_cast = {"CPY", accept_cast, run_cast, NULL, NULL};

@@ -11,7 +11,7 @@ function(add_tier name)
   list(TRANSFORM tier_SOURCES PREPEND ${name}/)
   add_library(bough_${name} OBJECT ${tier_SOURCES}
     simd/attention.c simd/attention_narrow.c simd/attention_wide.c simd/logits.c simd/matmul.c
-    simd/matmul_float.c simd/rows.c simd/to_float.c
+    simd/matmul_float.c simd/peaks.c simd/rows.c simd/to_float.c
   )
   string(TOUPPER ${name} upper)
   target_include_directories(bough_${name} PRIVATE ..)

@@ -192,3 +192,15 @@ void attention_run(const struct kernels *kernels, const struct attention *attent
     for (size_t i = first; i < end; i++)
         merge_parts(&run, i / attention->n_heads, i % attention->n_heads);
 }
+
+void attention_count(const struct attention *attention, const void *plans, size_t *n_pairs,
+                     size_t *n_cells)
+{
+    *n_pairs = *n_cells = 0;
+    for (size_t p = 0; p < count_plans(attention); p++) {
+        const struct plan *plan =
+            (const struct plan *)((const char *)plans + p * plan_bytes(attention->n_cells));
+        *n_pairs += plan->n_pairs;
+        *n_cells += plan->n_cells_seen;
+    }
+}

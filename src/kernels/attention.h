@@ -71,6 +71,11 @@ size_t attention_plan_bytes(const struct attention *attention);
 size_t attention_partial_bytes(const struct attention *attention, size_t n_threads);
 size_t attention_scratch_bytes(const struct attention *attention);
 
+/* After attention_run(): the pairs of a token and a cell that it sees, and the cells that the
+ * tokens of a plan see, summed over the plans. */
+void attention_count(const struct attention *attention, const void *plans, size_t *n_pairs,
+                     size_t *n_cells);
+
 /* `planned` says that `plans` still holds those of this mask, from an earlier layer. The result
  * depends on the number of threads in its rounding, but not on how they are scheduled. */
 void attention_run(const struct kernels *kernels, const struct attention *attention, void *plans,

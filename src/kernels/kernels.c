@@ -54,13 +54,18 @@ static size_t n_tiers;
         tier##_fill_matmul(&(table));                                                              \
         tier##_fill_attention(&(table));                                                           \
         tier##_fill_rows(&(table));                                                                \
+        tier##_fill_peaks(&(table));                                                               \
         tiers[n_tiers++] = (table);                                                                \
     } while (0)
 
 static void fill_tiers(void)
 {
-    struct kernels table = {0};
-    ADD_TIER(table, scalar);
+    struct kernels table = {.name = "scalar"};
+    scalar_fill_logits(&table);
+    scalar_fill_matmul(&table);
+    scalar_fill_attention(&table);
+    scalar_fill_rows(&table);
+    tiers[n_tiers++] = table;
 #ifdef BOUGH_HAVE_AVX2
     if (cpu_has_avx2()) ADD_TIER(table, avx2);
     if (cpu_has_avx2() && cpu_has_avx512()) ADD_TIER(table, avx512);

@@ -96,6 +96,13 @@ struct kernels {
     void (*to_half)(uint16_t *out, const float *x, size_t n);
     /* Widens the first n values of a stored row, which are whole blocks. */
     void (*to_float)(const struct row_format *format, const void *row, float *out, size_t n);
+
+    /* ---- The machine's limits. NULL in the scalar tier, which comes near none. ---- */
+
+    /* Multiplies bytes or floats in registers, and returns how many. */
+    double (*only_multiply)(bool bytes, size_t n_rounds);
+    /* Brings in each cache line of x, where n is a multiple of 64. The result means nothing. */
+    float (*only_read)(const float *x, size_t n);
 };
 
 /* The tiers that this CPU runs, from index 0 (scalar) up; NULL past the last. */

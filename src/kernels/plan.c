@@ -74,6 +74,7 @@ static void find_shared(struct builder *builder, const uint64_t *seen_by, size_t
     struct plan *plan = builder->plan;
     for (size_t c = 0; c < n_cells; c++) {
         uint64_t tokens = seen_by[c];
+        plan->n_cells_seen += tokens != 0;
         if (!(tokens & (tokens - 1))) continue;
         struct class *class = find_class(builder, tokens);
         if (!class->tokens) {
@@ -119,13 +120,22 @@ static void place_cells(struct builder *builder, const uint64_t *seen_by, size_t
     }
 }
 
+static size_t count_pairs(const struct segment *segment)
+{
+    if (!segment->seen_by) return segment->n_cells * (size_t)__builtin_popcountll(segment->tokens);
+    size_t n = 0;
+    for (size_t i = 0; i < segment->n_cells; i++)
+        n += (size_t)__builtin_popcountll(segment->seen_by[segment->cells[i]]);
+    return n;
+}
+
 void plan_make(struct plan *plan, const char *mask, size_t stride, size_t n_tokens, size_t n_cells)
 {
     uint64_t *seen_by = (uint64_t *)(plan + 1);
     read_mask(seen_by, mask, stride, n_tokens, n_cells);
 
     struct builder builder = {.plan = plan, .n_tokens = n_tokens};
-    plan->n_segments = 0;
+    plan->n_segments = plan->n_pairs = plan->n_cells_seen = 0;
     find_shared(&builder, seen_by, n_cells);
     builder.mixed = &plan->segments[plan->n_segments];
     *builder.mixed = (struct segment){.seen_by = seen_by};
@@ -144,6 +154,8 @@ void plan_make(struct plan *plan, const char *mask, size_t stride, size_t n_toke
     place_cells(&builder, seen_by, n_cells);
 
     plan->n_segments = 0;
-    for (struct segment *segment = plan->segments; segment < end; segment++)
+    for (struct segment *segment = plan->segments; segment < end; segment++) {
+        plan->n_pairs += count_pairs(segment);
         if (segment->n_cells) plan->segments[plan->n_segments++] = *segment;
+    }
 }

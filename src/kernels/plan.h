@@ -23,6 +23,7 @@ struct segment {
 };
 
 struct plan {
+    size_t n_pairs, n_cells_seen; /* of a token and a cell that it sees; by any token */
     size_t n_segments;
     struct segment segments[PLAN_SHARED_SEGMENTS + 1 + PLAN_TOKENS];
     /* The segments' arrays follow. */

@@ -145,9 +145,9 @@ static bough_status call_scorer(bough_search *search, size_t n)
 {
     const bough_search_options *options = &search->options;
     if (!options->scorer || n == 0) return BOUGH_OK;
-    double before = search_clock();
+    double before = clock_seconds();
     bough_status status = options->scorer(search->unjudged, n, options->scorer_user);
-    search->info.scorer_seconds += search_clock() - before;
+    search->info.scorer_seconds += clock_seconds() - before;
     if (status == BOUGH_OK) return BOUGH_OK;
     return FAIL(status, "the scorer failed: %s", bough_status_message(status));
 }

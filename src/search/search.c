@@ -7,15 +7,6 @@
 #include <math.h>
 #include <stdio.h>
 
-#include <time.h>
-
-double search_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 double search_bounded(double value)
 {
     return fmin(fmax(value, -1e30), 1e30);
@@ -37,8 +28,8 @@ bough_status bough_search_create(bough_tree *tree, bough_branch branch,
     REQUIRE(search);
     bough_search *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    *made =
-        (bough_search){tree, bough_model_retain(bough_tree_model(tree)), .started = search_clock()};
+    *made = (bough_search){tree, bough_model_retain(bough_tree_model(tree)),
+                           .started = clock_seconds()};
     bough_status status = search_set_up(made, branch, options);
     if (status == BOUGH_OK) status = start(made, branch);
     if (status == BOUGH_OK)
@@ -65,7 +56,7 @@ static void end(bough_search *search, bough_search_end why)
     if (search->method && search->method->release) search->method->release(search);
     candidates_fall_back(search);
     search->info.end = why;
-    search->info.seconds = search_clock() - search->started;
+    search->info.seconds = clock_seconds() - search->started;
     search->tree = NULL;
 }
 
@@ -117,14 +108,14 @@ bough_status bough_search_branches(bough_search *search, const bough_branch **br
 /* Where the cache cannot hold so many replies at once, it takes fewer from then on. */
 static bough_status decode(bough_search *search)
 {
-    double before = search_clock();
+    double before = clock_seconds();
     size_t n = next_batch(search);
     bough_status status;
     while ((status = bough_tree_flush(search->tree, search->handles, n)) == BOUGH_EFULL && n > 1) {
         search->max_batch = n * 3 / 4;
         n = next_batch(search);
     }
-    search->info.model_seconds += search_clock() - before;
+    search->info.model_seconds += clock_seconds() - before;
     TRY(status);
 
     TRY(RESERVE(search->batch.items, search->batch.capacity, n));
@@ -173,7 +164,7 @@ static bough_search_end why_end(bough_search *search)
     if (search->info.end != BOUGH_SEARCH_RUNNING) return search->info.end;
     if (search->cancelled) return BOUGH_SEARCH_CANCELLED;
     if (search->info.n_tokens >= search->info.budget_tokens) return BOUGH_SEARCH_TOKENS;
-    if (search_clock() - search->started >= options->budget_seconds) return BOUGH_SEARCH_SECONDS;
+    if (clock_seconds() - search->started >= options->budget_seconds) return BOUGH_SEARCH_SECONDS;
     return BOUGH_SEARCH_RUNNING;
 }
 
@@ -209,7 +200,7 @@ bough_status bough_search_get_info(const bough_search *search, bough_search_info
     REQUIRE(info);
     bough_search_info ours = search->info;
     if (search->tree) {
-        ours.seconds = search_clock() - search->started;
+        ours.seconds = clock_seconds() - search->started;
         ours.n_running = search->ready.n;
         for (size_t i = 0; i < search->resting.n; i++)
             ours.n_running += search->resting.items[i].branch != 0;

@@ -6,6 +6,7 @@
 #define BOUGH_SEARCH_SEARCH_H
 
 #include "base/alloc.h"
+#include "base/clock.h"
 
 typedef uint32_t spot_id;
 
@@ -106,9 +107,6 @@ static inline struct spot *spot_of(const bough_search *search, const struct head
 {
     return &search->spots[head->spot];
 }
-
-/* Seconds, on a clock that never goes back. */
-double search_clock(void);
 
 /* Keeps sums and differences of log-probabilities and scores finite. */
 double search_bounded(double value);

@@ -19,6 +19,7 @@ endforeach()
 bough_c_test(tree_random test_random.c twins.c)
 target_link_libraries(test_tree_random PRIVATE tree_rig)
 
+bough_c_test(tree_costs test_costs.c)
 bough_c_test(tree_real test_real.c)
 
 add_test(NAME example_best_of_n

@@ -7,6 +7,7 @@
 #include <immintrin.h>
 
 typedef __m256 vec;
+typedef int16_t ivec __attribute__((vector_size(32)));
 enum { LANES = 8, REGISTERS = 16 };
 
 #define TIER(name) avx2_##name
@@ -109,6 +110,13 @@ INLINE void load_nibbles(const uint8_t *from, vec *low, vec *high)
 INLINE vec multiply_add(vec a, vec b, vec c)
 {
     return _mm256_fmadd_ps(a, b, c);
+}
+
+/* Multiplies the bytes of `a` and `b`, and adds the products to `sums` in whatever way is quickest.
+ * It is there to be timed. */
+INLINE ivec add_byte_products(ivec sums, ivec a, ivec b)
+{
+    return (ivec)_mm256_add_epi16((__m256i)sums, _mm256_maddubs_epi16((__m256i)a, (__m256i)b));
 }
 
 /* These two give `b` where `a` is NaN. */

@@ -7,6 +7,7 @@
 #include <immintrin.h>
 
 typedef __m512 vec;
+typedef int32_t ivec __attribute__((vector_size(64)));
 enum { LANES = 16, REGISTERS = 32 };
 
 #define TIER(name) avx512_##name
@@ -88,6 +89,11 @@ INLINE void load_nibbles(const uint8_t *from, vec *low, vec *high)
 INLINE vec multiply_add(vec a, vec b, vec c)
 {
     return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE ivec add_byte_products(ivec sums, ivec a, ivec b)
+{
+    return (ivec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
 }
 
 INLINE vec maximum(vec a, vec b)

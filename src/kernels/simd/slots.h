@@ -8,6 +8,7 @@
     void tier##_fill_logits(struct kernels *kernels);                                              \
     void tier##_fill_matmul(struct kernels *kernels);                                              \
     void tier##_fill_attention(struct kernels *kernels);                                           \
+    void tier##_fill_peaks(struct kernels *kernels);                                               \
     void tier##_fill_rows(struct kernels *kernels)
 
 DECLARE_TIER(avx2);

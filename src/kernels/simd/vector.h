@@ -1,6 +1,7 @@
 /* The files of this folder are compiled once for each SIMD tier, over that tier's vector.h. It has:
  *
  *   vec, LANES, REGISTERS   a vector of floats, which takes + - * / and []; and how many there are
+ *   ivec                    a vector of the integers that products of bytes are summed in
  *   TIER(name)              the name with the tier's prefix
  *   PIN(vector)             holds it in a register here. Without that, compilers reorder an
  *                           unrolled chain of sums until it spills, or fold a load into each user
