@@ -75,6 +75,8 @@ TEST(exponents_are_compared_with_bounds_and_constants)
 {
     CHECK_TEXTS("{'exclusiveMinimum': 0, 'maximum': 250}", "+1e-07", "+2.5E+2", "-2.51e2", "--1e-5",
                 "-0e1", "-25e1");
+    CHECK_TEXTS("{'maximum': 1}", "+1.2345678901234567e-07", "-1.23456789012345678e-07",
+                "+0.123456789012345678901");
     CHECK_TEXTS("{'enum': [1e-7, 10]}", "+1e-07", "+0.0000001", "-1e1");
     CHECK_TEXTS("{'not': {'const': 10}}", "+1e2", "-1.0e+01");
     CHECK_TEXTS("{'multipleOf': 3}", "-1e1");

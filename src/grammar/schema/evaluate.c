@@ -303,7 +303,10 @@ uint32_t value_id(struct compiler *c, formula all)
         value.sets[domain] = evaluate_formula(c, (struct scope){.domain = domain}, all);
     term *numbers = &value.sets[NUMBERS];
     if (*numbers != ANY_TEXT && *numbers != c->integer && *numbers != NOTHING) {
-        term spellings = term_alt(c->terms, number_plain(c->terms), number_scientific(c->terms));
+        /* After "1.5" under a maximum of 1 only an exponent can end the number, and a model that
+         * means no such thing would add digits for ever. */
+        term spellings =
+            term_alt(c->terms, number_plain(c->terms), number_short_scientific(c->terms));
         *numbers = term_and(c->terms, *numbers, spellings);
     }
     known->at[all] = intern(c->budget, &c->values, value.sets, N_DOMAINS);

@@ -184,6 +184,12 @@ term number_scientific(struct terms *terms)
     return either_sign(terms, any_scientific(terms));
 }
 
+term number_short_scientific(struct terms *terms)
+{
+    term mantissa = nonzero_then(terms, fraction(terms, digits(terms, 1, DBL_DECIMAL_DIG - 1)));
+    return either_sign(terms, times_ten_to(terms, mantissa, -MAX_EXPONENT, MAX_EXPONENT));
+}
+
 term number_plain(struct terms *terms)
 {
     term rest = any_fraction(terms);

@@ -13,6 +13,9 @@ term number_any(struct terms *terms);
 term number_plain(struct terms *terms);
 term number_scientific(struct terms *terms);
 
+/* The scientific ones with no more digits than a double needs. */
+term number_short_scientific(struct terms *terms);
+
 /* Plain spellings alone. With `padded`, they may have zeros past the point, as in 3.0. */
 term number_integer(struct terms *terms, bool padded);
 
