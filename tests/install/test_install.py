@@ -35,10 +35,13 @@ def run(*command, **env):
     return result.stdout
 
 
-def install(folder, *flags):
+def install(folder, *components):
     """Stages the files with DESTDIR and moves them on, so no path in them can be the prefix's."""
     prefix = folder / "never made"
-    run("cmake", "--install", BUILD, "--prefix", prefix, *flags, DESTDIR=str(folder / "stage"))
+    # One at a time, which leaves the list of a real installation's files as it is.
+    for component in components:
+        flags = ["--prefix", prefix, "--component", f"bough_{component}"]
+        run("cmake", "--install", BUILD, *flags, DESTDIR=str(folder / "stage"))
     assert not prefix.exists()
     return (folder / "stage" / prefix.relative_to("/")).rename(folder / "moved")
 
@@ -46,7 +49,7 @@ def install(folder, *flags):
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("install")
-    yield install(folder)
+    yield install(folder, "library", "program", "development", "docs")
     shutil.rmtree(folder)
 
 
@@ -142,7 +145,7 @@ def test_the_program_serves_its_page(prefix, monkeypatch):
 
 
 def test_a_component_is_installed_alone(tmp_path):
-    prefix = install(tmp_path, "--component", "bough_library")
+    prefix = install(tmp_path, "library")
     names = {path.name for path in prefix.rglob("*.*") if path.parent.name != "bough"}
     assert names == {f"lib{name}.so.{end}" for name in LIBRARIES for end in (VERSION, ABI_VERSION)}
 
