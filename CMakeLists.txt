@@ -44,6 +44,7 @@ include(cmake/Libraries.cmake)
 add_subdirectory(server)
 add_subdirectory(cli)
 add_subdirectory(examples)
+add_subdirectory(python)
 include(cmake/Install.cmake)
 
 if(BOUGH_TESTS)
