@@ -81,6 +81,46 @@ INLINE void multiply_strip(enum format format, const struct strip *strip, struct
     }
 }
 
+/* For a single panel a tile is not worth making: Q8_0 needs only its sign bits turned, which the
+ * units that do not multiply have time for. That saves a quarter on Zen 5. */
+static void multiply_q8_0_in_place(const struct strip *strip)
+{
+    enum { N_ROWS = 8, N_RUNS = BLOCK / 4, STEP_BYTES = N_ROWS * sizeof(struct block_q8_0) };
+    const __m512i signs = _mm512_set1_epi8(-128);
+    strip_sums out;
+    prefetch_output(strip, 0, strip->n_columns);
+    for (size_t first = 0; first < STRIP_ROWS; first += N_ROWS) {
+        const struct block_q8_0 *rows[N_ROWS];
+        vec sums[N_ROWS] = {0};
+        FOR_UNROLLED (size_t r = 0; r < N_ROWS; r++)
+            rows[r] = (const struct block_q8_0 *)strip_row(strip, first + r);
+        size_t ahead = STRIP_ROWS * strip->weights.row_stride;
+        const vec *inputs = (const vec *)strip->panels;
+        for (size_t b = 0; b < strip->weights.row_length / BLOCK; b++, inputs += N_RUNS + 2) {
+            FOR_UNROLLED (size_t i = 0; i < STEP_BYTES; i += 64)
+                prefetch(rows[0], ahead + b * STEP_BYTES + i);
+            __m512i dots[N_ROWS];
+            FOR_UNROLLED (size_t r = 0; r < N_ROWS; r++) dots[r] = _mm512_setzero_si512();
+            FOR_UNROLLED (size_t k = 0; k < N_RUNS; k++) {
+                __m512i x = (__m512i)inputs[k];
+                PIN(x);
+                FOR_UNROLLED (size_t r = 0; r < N_ROWS; r++) {
+                    __m512i weights =
+                        _mm512_xor_epi32(signs, splat_word(rows[r][b].values + 4 * k));
+                    dots[r] = _mm512_dpbusd_epi32(dots[r], weights, x);
+                }
+            }
+            FOR_UNROLLED (size_t r = 0; r < N_ROWS; r++) {
+                vec dot =
+                    multiply_add(_mm512_cvtepi32_ps(dots[r]), inputs[N_RUNS], inputs[N_RUNS + 1]);
+                sums[r] = multiply_add(splat_half(rows[r][b].scale), dot, sums[r]);
+            }
+        }
+        FOR_UNROLLED (size_t r = 0; r < N_ROWS; r++) out[first + r] = sums[r];
+    }
+    avx512_store_sums(strip, out, 0, strip->n_columns, false);
+}
+
 #define DEFINE(name, ...)                                                                          \
     static void wide_##name(const struct strip *strip, void *scratch)                              \
     {                                                                                              \
@@ -92,7 +132,10 @@ void avx512_integer_wide(const struct strip *strip, void *scratch)
 {
 #define ENTRY(name, ...) [FORMAT_##name] = wide_##name,
     static void (*const kernels[])(const struct strip *, void *) = {INTEGER_FORMATS(ENTRY)};
-    kernels[strip->weights.format.id](strip, scratch);
+    if (strip->weights.format.id == FORMAT_Q8_0 && strip->n_columns <= PANEL_COLUMNS)
+        multiply_q8_0_in_place(strip);
+    else
+        kernels[strip->weights.format.id](strip, scratch);
 }
 
 void avx512_integer_narrow(const struct strip *strip)
