@@ -125,7 +125,9 @@ def peer(args: argparse.Namespace, system: str, flash: bool) -> Figures:
         "verbose": False,
     }
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    command = [args.python, "-m", "llama_cpp.server", *flags]
+    # conda-forge's sqlite3 needs its own libstdc++, so it has to come before the peer loads one.
+    start = "import sqlite3; from llama_cpp.server.__main__ import main; main()"
+    command = [args.python, "-c", start, *flags]
     with serve(command, {"PYTHONPATH": args.peer_site}) as server:
         ask(server, "Be brief.", "Hello.")  # Python loads some of its code at the first request
         return load(server, system)
