@@ -15,8 +15,8 @@ const struct flag encoding_flags[] = {
      FIELD(options.n_threads), 1, BOUGH_MAX_THREADS},
     {0, "microbatch", "N", "tokens packed into one pass (512)", FLAG_INT,
      FIELD(options.n_microbatch), 1, 1 << 16},
-    {0, "kernels", "NAME", "auto, off (llama.cpp's own), scalar, avx2, avx512 or neon (auto)",
-     FLAG_TEXT, FIELD(options.kernels)},
+    {0, "kernels", "NAME", "auto, scalar, avx2, avx512, neon, off (llama.cpp's)", FLAG_TEXT,
+     FIELD(options.kernels)},
     {0},
 };
 

@@ -38,8 +38,8 @@ const struct flag tree_flags[] = {
      MAX_BATCH},
     {0, "cache-type", "f16|q8_0|q4_0", "how the cache stores keys and values (f16)", FLAG_CHOICE,
      TREE(cache_type)},
-    {0, "kernels", "NAME", "auto, off (llama.cpp's own), scalar, avx2, avx512 or neon (auto)",
-     FLAG_TEXT, TREE(kernels)},
+    {0, "kernels", "NAME", "auto, scalar, avx2, avx512, neon, off (llama.cpp's)", FLAG_TEXT,
+     TREE(kernels)},
     {0},
 };
 
