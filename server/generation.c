@@ -156,6 +156,13 @@ static bool take_event(struct generation *generation, size_t prompt, int timeout
     return true;
 }
 
+static size_t take_events(struct generation *generation, size_t prompt, int timeout_ms)
+{
+    size_t n = 0;
+    while (n < EVENTS_AT_ONCE && take_event(generation, prompt, n == 0 ? timeout_ms : 0)) n++;
+    return n;
+}
+
 /* Takes the events that have come, or waits a little for one. False once no more will. */
 static bool pump(struct call *call)
 {
@@ -163,10 +170,10 @@ static bool pump(struct call *call)
     if (generation->n_done == generation->n_prompts || !call_is_wanted(call)) return false;
     size_t n_taken = 0, oldest = 0;
     for (size_t prompt = 0; prompt < generation->n_prompts; prompt++)
-        for (size_t i = 0; i < EVENTS_AT_ONCE && take_event(generation, prompt, 0); i++) n_taken++;
+        n_taken += take_events(generation, prompt, 0);
     while (n_taken == 0 && generation->is_done[oldest]) oldest++;
     bool is_lone = !generation->settings.stream || generation->n_done + 1 == generation->n_prompts;
-    if (n_taken == 0) take_event(generation, oldest, is_lone ? LONE_WAIT_MS : WATCH_MS);
+    if (n_taken == 0) take_events(generation, oldest, is_lone ? LONE_WAIT_MS : WATCH_MS);
     return call_is_well(call);
 }
 

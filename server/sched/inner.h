@@ -70,6 +70,7 @@ struct task {
     size_t n_unread;
     struct events outbox; /* not shared yet */
     size_t n_outbox;
+    double next_wake_at; /* of its reader */
     struct task_event last;
     struct scheduler_error error;
     struct task_usage usage;

@@ -30,7 +30,19 @@ void task_end(struct task *task, bough_status status)
 
 /* ---- Out to the other threads ------------------------------------------------------------ */
 
-static void hand_over(struct task *task)
+/* Waking a reader takes a core from the model, whose other threads then wait too. So it is woken at
+ * once for its first event, and then for several at a time. */
+static void wake_reader(struct task *task, double now)
+{
+    const double least_seconds = 0.05;
+    bool is_due = !task->request.is_patient && now >= task->next_wake_at;
+    bool are_many = task->shared.n_events > task->scheduler->options.max_backlog / 2;
+    if (task->place != PLACE_ENDED && !are_many && !(is_due && task->shared.n_events > 0)) return;
+    task->next_wake_at = now + least_seconds;
+    pthread_cond_signal(&task->shared.changed);
+}
+
+static void hand_over(struct task *task, double now)
 {
     struct scheduler *scheduler = task->scheduler;
     bool ended = task->place == PLACE_ENDED;
@@ -38,13 +50,10 @@ static void hand_over(struct task *task)
         task->shared.queued = false;
         scheduler->shared.n_queued--;
     }
-    if (task->n_outbox == 0 && !ended) return;
     STAILQ_CONCAT(&task->shared.events, &task->outbox);
     task->shared.n_events += task->n_outbox;
     task->n_outbox = 0;
-    if (ended || !task->request.is_patient ||
-        task->shared.n_events > scheduler->options.max_backlog / 2)
-        pthread_cond_signal(&task->shared.changed);
+    wake_reader(task, now);
     if (!ended) return;
     TAILQ_REMOVE(&scheduler->all, task, in_all);
     task->shared.released = true;
@@ -64,13 +73,14 @@ static void publish(struct scheduler *scheduler)
     stats->n_cache_tokens = scheduler->cache.n_tokens;
     stats->n_task_branches = stats->tree.n_branches - stats->n_cache_entries - n_kept;
     stats->n_running = stats->n_paused = 0;
+    double now = clock_seconds();
 
     pthread_mutex_lock(&scheduler->lock);
     for (struct task *task = TAILQ_FIRST(&scheduler->all), *next; task; task = next) {
         next = TAILQ_NEXT(task, in_all);
         stats->n_running += task->was_admitted && task->place != PLACE_ENDED;
         stats->n_paused += task->place == PLACE_PAUSED;
-        hand_over(task);
+        hand_over(task, now);
     }
     scheduler->shared.stats = *stats;
     pthread_mutex_unlock(&scheduler->lock);
