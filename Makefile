@@ -16,8 +16,10 @@ SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_r
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
+.PHONY: accuracy bench-growth
 .PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
     test-tiers fuzz-api evaluation screenshot cuda-test cuda-bench clean
+.PHONY: accuracy bench-growth
 .PHONY: install abi
 
 # $(call build,FLAGS) configures and builds.
@@ -89,6 +91,12 @@ bench: all
 bench-grammar: all
 	@$(DEPS) bench/run-grammar '$(BOUGH_CASES)/maskbench.jsonl.gz' $(BENCH_FLAGS)
 
+bench-growth: all
+	@$(DEPS) bench/run-growth $(BENCH_FLAGS)
+
+accuracy: all
+	@$(DEPS) bench/run-accuracy $(BENCH_FLAGS)
+
 evaluation: all
 	@$(DEPS) bench/run-evaluation $(BENCH_FLAGS)
 
@@ -115,6 +123,7 @@ build/cuda/test build/cuda/bench: $(CUDA_SOURCES) $(CUDA_HEADERS)
 	$(NVCC) $(NVCC_FLAGS) -D_GNU_SOURCE -Iinclude -Isrc -Itests $(filter-out %.h,$^) -o $@
 
 # A wheel for other machines bundles the pinned libraries, and never this machine's.
+.PHONY: accuracy bench-growth
 .PHONY: wheel test-wheel
 wheel:
 	@BOUGH_DEPS=conda $(DEPS) scripts/wheel

@@ -106,8 +106,7 @@ int main(int argc, char **argv)
     check(argc == 6, "usage: beam_peer MODEL WIDTH TOKENS THREADS FLASH(0|1) < IDS");
     static struct search search = {.n_beams = 1, .beams = {{.row = -1}}};
     static llama_token prompt[MAX_PROMPT];
-    for (char word[16]; search.n_prompt < MAX_PROMPT && scanf("%15s", word) == 1;)
-        prompt[search.n_prompt++] = number(word);
+    search.n_prompt = read_tokens(prompt, MAX_PROMPT);
     search.width = number(argv[2]);
     int n_tokens = number(argv[3]);
     check(search.n_prompt > 0 && search.width > 0 && search.width <= MAX_WIDTH && n_tokens > 0 &&

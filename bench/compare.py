@@ -1,4 +1,4 @@
-"""Times bough beside stock llama.cpp and prints the table of docs/benchmarks.md.
+"""Times bough beside stock llama.cpp and prints the tables of docs/benchmarks.md.
 
 A machine's speed drifts, so each round runs the sides back to back, in alternating order, and a
 ratio is taken within a round. The table gives the median of the rounds, and their range.
@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct:q4_k_m"
+RANDOM = "random weights"
 
 Figures = dict[str, float]
 
@@ -25,6 +26,7 @@ class Work:
     branches: int
     kind: str = "step"
     steps: int = 32
+    uneven: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,10 @@ SPEED = [
     Row("step, 1 branch, prefix 256", ALONE, "step_ms"),
     Row("step, 16 branches, prefix 256", Work(SMALL, 256, 16), "step_ms"),
     Row("step, 16 branches, prefix 2,048", LONG, "step_ms"),
+    Row("step, 64 branches, prefix 2,048", Work(SMALL, 2048, 64, steps=12), "step_ms"),
     Row("prefill of 2,048 tokens", LONG, "prefill_ms"),
     Row("step, 1 branch, SmolLM2-360M Q4_K_M", FOUR_BIT, "step_ms"),
+    Row("the same, 16 branches, prefix 1,024", Work(LARGER, 1024, 16, steps=16), "step_ms"),
     Row("one sample with default settings", SAMPLES, "sample_us"),
     Row("one sample, then accepted and scored", SAMPLES, "sample_accept_us", "sample_us"),
 ]
@@ -59,6 +63,22 @@ MEMORY = [
     Row("1 branch, prefix 256", ALONE, "peak_MiB"),
     Row("16 branches, prefix 2,048", LONG, "peak_MiB"),
     Row("1 branch, SmolLM2-360M Q4_K_M", FOUR_BIT, "peak_MiB"),
+]
+
+VERY_LONG = Work(SMALL, 8000, 16, steps=8)
+LARGE = Work(RANDOM, 256, 16, steps=4)
+GROWTH = [
+    Row("step, 16 branches, prefix 8,000", VERY_LONG, "step_ms"),
+    Row("prefill of 8,000 tokens", VERY_LONG, "prefill_ms"),
+    Row("step, 256 branches, prefix 256", Work(SMALL, 256, 256, steps=6), "step_ms"),
+    Row(
+        "step, an uneven tree of 32 branches",
+        Work(SMALL, 2048, 32, steps=8, uneven=True),
+        "step_ms",
+    ),
+    Row("4B: step, 1 branch, prefix 32", Work(RANDOM, 32, 1, steps=8), "step_ms"),
+    Row("4B: step, 16 branches, prefix 256", LARGE, "step_ms"),
+    Row("4B: prefill of 256 tokens", LARGE, "prefill_ms"),
 ]
 
 
@@ -78,12 +98,13 @@ def measure(*command: object) -> Figures:
 def run_round(args: argparse.Namespace, work: Work, path: str, ours_first: bool) -> Round:
     def ours() -> Figures:
         sizes = ("--prefix", work.prefix, "-n", work.branches, "--steps", work.steps)
-        options = ("-t", args.threads, "--gpu-layers", 0, "--json")
-        return measure(args.bough, "bench", work.kind, "-m", path, *sizes, *options)
+        options = ("-t", args.threads, "--gpu-layers", 0, "--kernels", args.kernels, "--json")
+        shape = ["--uneven"] if work.uneven else []
+        return measure(args.bough, "bench", work.kind, "-m", path, *sizes, *shape, *options)
 
     def stock() -> list[Figures]:
         sizes = (work.prefix, work.branches, work.steps, args.threads)
-        return [measure(args.peer, path, *sizes, flash, 0) for flash in (0, 1)]
+        return [measure(args.peer, path, *sizes, flash, int(work.uneven)) for flash in (0, 1)]
 
     return Round(ours(), stock()) if ours_first else Round(stock=stock(), ours=ours())
 
@@ -109,28 +130,30 @@ def main() -> None:
     parser.add_argument("--peer", required=True)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--kernels", default="auto")
+    parser.add_argument("--growth", metavar="GGUF", help="time the large cases, with this 4B model")
     args = parser.parse_args()
+    tables = [("work", "times faster", GROWTH if args.growth else SPEED)]
+    if not args.growth:
+        tables.append(("peak memory", "bough / stock", MEMORY))
 
     paths = {
         model: subprocess.check_output([args.bough, "pull", model], text=True).rstrip("\n")
         for model in (SMALL, LARGER)
-    }
-    results: dict[Work, list[Round]] = {row.work: [] for row in SPEED + MEMORY}
+    } | {RANDOM: args.growth}
+    results: dict[Work, list[Round]] = {row.work: [] for *_, rows in tables for row in rows}
     for number in range(args.rounds):
         print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
         for work, rounds in results.items():
             rounds.append(run_round(args, work, paths[work.model], number % 2 == 0))
 
-    last = results[LONG][-1].ours
+    last = results[VERY_LONG if args.growth else LONG][-1].ours
     print(f"\nSmolLM2-135M Q8_0 unless named; {args.threads} threads; kernels {last['kernels']}.")
-    for heading, ratio, rows in (
-        ("work", "times faster", SPEED),
-        ("peak memory", "bough / stock", MEMORY),
-    ):
+    for heading, ratio, rows in tables:
         print(f"\n| {heading} | stock | bough | {ratio} | range |\n{'| --- ' * 5}|")
         for row in rows:
             print_row(row, results[row.work], rows is MEMORY)
-    if "fork_bytes" in last:
+    if "fork_bytes" in last and not args.growth:
         print(f"\nA fork of a {LONG.prefix:,}-token prefix adds {last['fork_bytes']:.0f} bytes.")
 
 

@@ -2,27 +2,15 @@
 #ifndef BOUGH_BENCH_PEER_H
 #define BOUGH_BENCH_PEER_H
 
-#include <llama.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+#include "input.h"
 
-static inline void check(bool ok, const char *what)
-{
-    if (ok) return;
-    fprintf(stderr, "peer: %s\n", what);
-    exit(2);
-}
+#include <llama.h>
+#include <time.h>
 
 static inline void log_errors(enum ggml_log_level level, const char *text, void *user)
 {
     (void)user;
     if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
-}
-
-static inline int number(const char *text)
-{
-    return (int)strtol(text, NULL, 10);
 }
 
 static inline double now_ms(void)
