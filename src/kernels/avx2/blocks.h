@@ -3,6 +3,7 @@
 #ifndef BOUGH_KERNELS_AVX2_BLOCKS_H
 #define BOUGH_KERNELS_AVX2_BLOCKS_H
 
+#include "kernels/avx2/scales.h"
 #include "kernels/avx2/vector.h"
 
 INLINE __m256i spread_nibbles(const uint8_t nibbles[16])
@@ -96,71 +97,6 @@ INLINE __m256i super_block_bytes(enum format format, const void *block, size_t b
         return move_bits(q6_k->nibbles + (b / 4 * 2 + b % 2) * BLOCK, b / 2 % 2 * 4, 4, 0) |
                move_pairs(q6_k->pairs, b, 4);
     default: return look_up_iq4(iq4_xs->nibbles + b * BLOCK / 2);
-    }
-}
-
-/* Sixteen signed bytes times a half float. */
-INLINE void scale_smalls(__m128i smalls, uint16_t half, __m256 out[2])
-{
-    out[0] = widen_bytes(smalls) * splat_half(half);
-    out[1] = widen_bytes(_mm_srli_si128(smalls, 8)) * splat_half(half);
-}
-
-/* Eight small scales and then eight small minimums. */
-INLINE __m128i unpack_k_scales(const struct k_scales *scales)
-{
-    /* The words are: both halves; scales 0-3; minimums 0-3; the low nibbles of the rest. */
-    __m128i words = load_16_bytes(scales);
-    __m128i low = _mm_srlv_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(3, 2, 3, 1)),
-                                 _mm_setr_epi32(0, 0, 0, 4));
-    __m128i high = _mm_srli_epi32(_mm_shuffle_epi32(words, _MM_SHUFFLE(2, 2, 1, 1)), 2);
-    return (low & _mm_setr_epi32(0x3F3F3F3F, 0x0F0F0F0F, 0x3F3F3F3F, 0x0F0F0F0F)) |
-           (high & _mm_setr_epi32(0, 0x30303030, 0, 0x30303030));
-}
-
-INLINE __m128i unpack_q3_k_scales(const struct block_q3_k *block)
-{
-    __m128i nibbles = _mm_loadu_si64(block->small_nibbles);
-    nibbles = _mm_unpacklo_epi64(nibbles, _mm_srli_epi64(nibbles, 4)) & _mm_set1_epi8(15);
-    __m128i pairs = _mm256_castsi256_si128(splat_word(block->small_pairs));
-    pairs = _mm_srlv_epi32(pairs, _mm_setr_epi32(0, 2, 4, 6)) & _mm_set1_epi8(3);
-    return _mm_sub_epi8(nibbles | _mm_slli_epi32(pairs, 4), _mm_set1_epi8(32));
-}
-
-INLINE __m256 unpack_iq4_xs_scales(const struct block_iq4_xs *block)
-{
-    /* The pairs are the upper half of the block's first word. */
-    __m256i nibbles = _mm256_srlv_epi32(splat_word(block->small_nibbles),
-                                        _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-    __m256i pairs =
-        _mm256_srlv_epi32(splat_word(block), _mm256_setr_epi32(12, 14, 16, 18, 20, 22, 24, 26));
-    __m256i smalls = (nibbles & _mm256_set1_epi32(15)) | (pairs & _mm256_set1_epi32(0x30));
-    return _mm256_cvtepi32_ps(smalls) - splat(32);
-}
-
-/* A super-block's scales, in one vector or two, and as many minimums if the format has those. */
-INLINE void super_block_scales(enum format format, const void *block, __m256 *scales,
-                               __m256 *minimums)
-{
-    const struct block_q2_k *q2_k = block;
-    const struct block_q3_k *q3_k = block;
-    const struct block_q6_k *q6_k = block;
-    const struct k_scales *k = block;
-    switch (format) {
-    case FORMAT_Q2_K: {
-        __m128i smalls = load_16_bytes(q2_k->smalls);
-        scale_smalls(smalls & _mm_set1_epi8(15), q2_k->scale, scales);
-        scale_smalls(_mm_srli_epi16(smalls, 4) & _mm_set1_epi8(15), q2_k->minimum, minimums);
-        break;
-    }
-    case FORMAT_Q3_K: scale_smalls(unpack_q3_k_scales(q3_k), q3_k->scale, scales); break;
-    case FORMAT_Q6_K: scale_smalls(load_16_bytes(q6_k->scales), q6_k->scale, scales); break;
-    case FORMAT_IQ4_XS: *scales = unpack_iq4_xs_scales(block) * block_scale(block); break;
-    default: {
-        __m128i smalls = unpack_k_scales(k);
-        *scales = widen_bytes(smalls) * splat_half(k->scale);
-        *minimums = widen_bytes(_mm_srli_si128(smalls, 8)) * splat_half(k->minimum);
-    }
     }
 }
 

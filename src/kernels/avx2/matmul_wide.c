@@ -1,8 +1,32 @@
 /* Integer weights times wide panels. */
+#include "kernels/avx2/blocks.h"
 #include "kernels/avx2/shared.h"
 #include "kernels/simd/matmul.h"
 
 enum { SUMS_IN_FLIGHT = 8 }; /* rows times vectors: with the inputs, what the registers hold */
+
+INLINE void decode_row(enum format format, const char *block, size_t length, struct tile_row *row)
+{
+    const struct integer_format traits = integer_format(format);
+    __m256i *bytes = (__m256i *)row->bytes;
+    if (traits.has_super_blocks) {
+        for (size_t s = 0; s < length / SUPER_BLOCK; s++, block += traits.stored_bytes) {
+            size_t at = s * (SUPER_BLOCK / traits.input_block);
+            super_block_scales(format, block, (__m256 *)(row->scales + at),
+                               (__m256 *)(row->minimums + at));
+            FOR_UNROLLED (size_t b = 0; b < 8; b++)
+                bytes[8 * s + b] = super_block_bytes(format, block, b);
+        }
+        return;
+    }
+    size_t n_blocks = length / BLOCK;
+    FOR_UNROLLED_BY_4 (size_t b = 0; b < n_blocks; b++, block += traits.stored_bytes) {
+        bytes[b] = block_bytes(format, block);
+        __m128 halves = _mm_cvtph_ps(_mm_loadu_si64(block));
+        row->scales[b] = halves[0];
+        if (traits.has_minimums) row->minimums[b] = -halves[1];
+    }
+}
 
 /* dots[r][v] = one block of each row times that block of each column. Products are added in 16
  * bits for as many runs as the weights' width allows, and only then widened. */
@@ -78,7 +102,9 @@ INLINE void multiply_strip(enum format format, const struct strip *strip, struct
     struct lookahead ahead = lookahead_start(strip);
     for (size_t first = 0; first < row_length; first += TILE_LENGTH) {
         size_t length = MIN(TILE_LENGTH, row_length - first);
-        avx2_decode_tile(strip, n_rows, first, length, tile);
+        size_t offset = format_bytes(&strip->weights.format, first);
+        for (size_t r = 0; r < n_rows; r++)
+            decode_row(format, strip_row(strip, r) + offset, length, &tile[r]);
 
         const char *panel = strip->panels;
         for (size_t c = 0; c < strip->n_columns; c += PANEL_COLUMNS, panel += strip->panel_bytes) {

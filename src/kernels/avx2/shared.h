@@ -15,14 +15,9 @@ struct tile_row {
 
 _Static_assert(STRIP_ROWS * sizeof(struct tile_row) <= STRIP_SCRATCH_BYTES, "the tile must fit");
 
-/* Values `first` on of the strip's first `n_rows` rows. */
-void avx2_decode_tile(const struct strip *strip, size_t n_rows, size_t first, size_t length,
-                      struct tile_row *tile);
-
-#ifndef BOUGH_TIER_AVX2 /* which has them from simd/matmul.h */
+#ifndef BOUGH_TIER_AVX2 /* which has it from simd/matmul.h */
 void avx2_pack_integers(enum format format, size_t length, const float *const *columns,
                         size_t n_columns, size_t first, size_t end, void *panel);
-void avx2_integer_narrow(const struct strip *strip);
 #endif
 
 #endif

@@ -39,11 +39,6 @@ INLINE __m256i first_lanes(size_t n)
     return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
 }
 
-INLINE vec widen_bytes(__m128i bytes)
-{
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(bytes));
-}
-
 /* ---- Loads and stores, at any alignment. Memory past the first `n` values is not touched. ---- */
 
 INLINE vec splat(float x)
@@ -94,7 +89,7 @@ INLINE void store_halves(uint16_t *to, vec x, size_t n)
 
 INLINE vec load_signed_bytes(const int8_t *from)
 {
-    return widen_bytes(_mm_loadu_si64(from));
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from)));
 }
 
 /* The low and the high halves of LANES bytes. */

@@ -1,9 +1,36 @@
 /* Integer weights times wide panels, with VNNI. A panel is one vector wide. */
 #include "kernels/avx2/shared.h"
+#include "kernels/avx512/blocks.h"
 #include "kernels/simd/matmul.h"
 
 /* Each has an integer and a float sum in registers. */
 enum { SUMS_IN_FLIGHT = 12 };
+
+INLINE void decode_row(enum format format, const char *block, size_t length, struct tile_row *row)
+{
+    const struct integer_format traits = integer_format(format);
+    __m512i *bytes = (__m512i *)row->bytes;
+    if (traits.has_super_blocks) {
+        for (size_t s = 0; s < length / SUPER_BLOCK; s++, block += traits.stored_bytes) {
+            size_t at = s * (SUPER_BLOCK / traits.input_block);
+            super_block_scales(format, block, (__m256 *)(row->scales + at),
+                               (__m256 *)(row->minimums + at));
+            FOR_UNROLLED (size_t p = 0; p < PAIRS; p++)
+                bytes[PAIRS * s + p] = super_pair_bytes(format, block, p);
+        }
+        return;
+    }
+    size_t n_blocks = length / BLOCK;
+    for (size_t b = 0; b < n_blocks; b += 2, block += 2 * traits.stored_bytes) {
+        const char *second = b + 1 < n_blocks ? block + traits.stored_bytes : block;
+        bytes[b / 2] = pair_bytes(format, block, second);
+        /* Both scales, and then both bases. */
+        __m128 halves =
+            _mm_cvtph_ps(_mm_unpacklo_epi16(_mm_loadu_si64(block), _mm_loadu_si64(second)));
+        _mm_storel_pi((__m64 *)(row->scales + b), halves);
+        if (traits.has_minimums) _mm_storeh_pi((__m64 *)(row->minimums + b), -halves);
+    }
+}
 
 /* A few rows of the tile times one or two panels, which are `panel_vectors` apart. With two, a
  * broadcast serves both: one alone keeps the load units as busy as the multipliers. */
@@ -58,7 +85,9 @@ INLINE void multiply_strip(enum format format, const struct strip *strip, struct
     struct lookahead ahead = lookahead_start(strip);
     for (size_t first = 0; first < row_length; first += TILE_LENGTH) {
         size_t length = MIN(TILE_LENGTH, row_length - first);
-        avx2_decode_tile(strip, STRIP_ROWS, first, length, tile);
+        size_t offset = format_bytes(&strip->weights.format, first);
+        for (size_t r = 0; r < STRIP_ROWS; r++)
+            decode_row(format, strip_row(strip, r) + offset, length, &tile[r]);
 
         const vec *inputs = (const vec *)strip->panels + first / block * (block / 4 + 2);
         for (size_t c = 0; c < strip->n_columns; c += 2 * PANEL_COLUMNS) {
@@ -136,9 +165,4 @@ void avx512_integer_wide(const struct strip *strip, void *scratch)
         multiply_q8_0_in_place(strip);
     else
         kernels[strip->weights.format.id](strip, scratch);
-}
-
-void avx512_integer_narrow(const struct strip *strip)
-{
-    avx2_integer_narrow(strip);
 }
