@@ -11,7 +11,11 @@ typedef int32_t ivec __attribute__((vector_size(64)));
 enum { LANES = 16, REGISTERS = 32 };
 
 #define TIER(name) avx512_##name
+#ifdef __AVX512F__
 #define PIN(vector) __asm__("" : "+v"(vector))
+#else /* the tests emulate it, and no register holds a vector */
+#define PIN(vector) (void)(vector)
+#endif
 
 /* ---- This tier's own ---- */
 

@@ -38,3 +38,40 @@ tier_test(neon_refused_rows with_ggml ${without_dot_product} ${arm}/test_rows)
 foreach(test ${kernel_tests})
   tier_test(neon_${test} with_ggml ${with_dot_product} ${arm}/test_${test})
 endforeach()
+
+# ---- AVX-512: built for AVX2, through SIMDe ----
+
+if(NOT TARGET bough_avx512)
+  return()
+endif()
+
+# These objects come before the library, so the linker takes them in place of its own.
+get_target_property(sources bough_avx512 SOURCES)
+list(APPEND sources kernels.c)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/kernels/)
+add_library(emulated_avx512 OBJECT ${sources})
+target_link_libraries(emulated_avx512 PUBLIC test_support)
+target_compile_definitions(emulated_avx512 PRIVATE BOUGH_TIER_AVX512 BOUGH_KEEP_LOOPS
+                           $<TARGET_PROPERTY:bough_kernels,COMPILE_DEFINITIONS>)
+target_compile_options(emulated_avx512 PRIVATE -g0 -mavx2 -mfma -mf16c -Wno-psabi
+                       -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
+# Or clang-tidy would read the files in this way too, and need SIMDe.
+set_target_properties(emulated_avx512 PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+add_executable(list_tiers list_tiers.c)
+target_link_libraries(list_tiers PRIVATE test_support)
+add_executable(emulated_list_tiers list_tiers.c)
+target_link_libraries(emulated_list_tiers PRIVATE emulated_avx512)
+add_dependencies(tier_tests list_tiers emulated_list_tiers)
+
+expect_tiers(avx512_offered "scalar avx2 avx512" emulated_list_tiers)
+expect_tiers(avx512_refused "scalar avx2" qemu-x86_64 -cpu Haswell $<TARGET_FILE:list_tiers>)
+expect_tiers(avx2_refused "scalar" qemu-x86_64 -cpu SandyBridge $<TARGET_FILE:list_tiers>)
+foreach(test ${kernel_tests})
+  get_target_property(sources test_${test} SOURCES)
+  list(TRANSFORM sources PREPEND ../)
+  add_executable(emulated_${test} ${sources})
+  target_link_libraries(emulated_${test} PRIVATE emulated_avx512)
+  add_dependencies(tier_tests emulated_${test})
+  tier_test(avx512_${test} emulated_${test})
+endforeach()
