@@ -2,17 +2,7 @@
  * vector, by four inputs of each of four columns. */
 #include "kernels/neon/blocks.h"
 #include "kernels/simd/matmul.h"
-
-enum { TILE_LENGTH = 1024 };
-
-/* A stretch of the strip's rows, decoded. A line of padding keeps the rows out of one cache set. */
-struct tile_row {
-    uint8_t bytes[TILE_LENGTH];
-    float scales[TILE_LENGTH / 16], minimums[TILE_LENGTH / 16]; /* one for each input block */
-    char padding[64];
-};
-
-_Static_assert(STRIP_ROWS * sizeof(struct tile_row) <= STRIP_SCRATCH_BYTES, "the tile must fit");
+#include "kernels/simd/tile.h"
 
 /* Rows times vectors. Each has an integer sum for its block and a float sum for its row, and those
  * 24 leave eight registers for weights and inputs. */

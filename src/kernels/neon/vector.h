@@ -7,6 +7,7 @@
 #include <arm_neon.h>
 
 typedef float vec __attribute__((vector_size(16), may_alias));
+typedef int32x4_t ivec;
 enum { LANES = 4, REGISTERS = 32 };
 
 #define TIER(name) neon_##name
@@ -128,9 +129,9 @@ INLINE vec multiply_add(vec a, vec b, vec c)
     return vfmaq_f32(c, a, b);
 }
 
-INLINE vec add_byte_products(vec sums, vec a, vec b)
+INLINE ivec add_byte_products(ivec sums, ivec a, ivec b)
 {
-    return (vec)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)b);
+    return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)b);
 }
 
 /* FMAXNM and FMINNM would pass over a quiet NaN, but not a signalling one. */
