@@ -19,9 +19,11 @@ set(licences ${CMAKE_CURRENT_BINARY_DIR}/licences)
 add_custom_target(bundle ALL
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${package} ${licences}
   COMMAND ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/bundle.py
-          --library $<TARGET_FILE:bough_shared> --program $<TARGET_FILE:bough_cli>
-          --no-blas $<TARGET_FILE:no_blas> --package ${package} --licences ${licences}
+          --libraries $<TARGET_LINKER_FILE:bough_shared> $<TARGET_FILE:bough_poll>
+          --program $<TARGET_FILE:bough_cli> --no-blas $<TARGET_FILE:no_blas>
+          --package ${package} --licences ${licences}
           $<$<BOOL:${BOUGH_NEED_LICENCES}>:--need-licences>
   VERBATIM COMMAND_EXPAND_LISTS)
 install(DIRECTORY ${package}/ DESTINATION bough USE_SOURCE_PERMISSIONS)
+install(FILES $<TARGET_FILE_DIR:bough_poll>/bough.cdef DESTINATION bough/lib)
 install(DIRECTORY ${licences}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)

@@ -45,6 +45,17 @@ def dependencies(binary: Path, no_blas: Path) -> dict[str, Path]:
     return found
 
 
+def loadable_back_ends(files: dict[str, Path]) -> list[Path]:
+    """Those of a llama.cpp with GGML_BACKEND_DL, which are found by name in ggml's folder."""
+    folders = [file.parent for name, file in files.items() if name.startswith("libggml-base.")]
+    return [
+        module
+        for folder in folders
+        for module in sorted(folder.glob("libggml-*.so"))
+        if module.resolve() not in files.values() and module.name != "libggml-blas.so"
+    ]
+
+
 def private_name(file: Path) -> str:
     """The loader knows a library by its name, and would take Python's libssl.so.3 for ours."""
     stem, dot, rest = file.name.partition(".")
@@ -92,16 +103,24 @@ def copy_licences(libraries: set[Path], folder: Path, needed: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag in ("--library", "--program", "--no-blas", "--package", "--licences"):
+    parser.add_argument("--libraries", type=Path, nargs="+", required=True)
+    for flag in ("--program", "--no-blas", "--package", "--licences"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--need-licences", action="store_true")
     args = parser.parse_args()
 
-    files = dependencies(args.library, args.no_blas) | dependencies(args.program, args.no_blas)
+    files: dict[str, Path] = {}
+    for binary in [*args.libraries, args.program]:
+        files |= dependencies(binary, args.no_blas)
+    back_ends = loadable_back_ends(files)
+    for binary in back_ends:
+        files |= dependencies(binary, args.no_blas)
+
     names = {name: private_name(file) for name, file in files.items()}
     for name, file in files.items():
         copy_binary(file, args.package / "lib" / names[name], names, "--set-soname", names[name])
-    copy_binary(args.library, args.package / "lib" / "libbough.so", names)
+    for library in [*args.libraries, *back_ends]:
+        copy_binary(library, args.package / "lib" / library.name, names)
     program = args.package / "bin" / "bough"
     copy_binary(args.program, program, names)
     copy_licences(set(files.values()) - {args.no_blas}, args.licences, args.need_licences)

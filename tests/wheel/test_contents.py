@@ -16,7 +16,7 @@ def test_one_wheel_serves_every_python(installs):
 
 
 def test_binaries_are_stripped_and_look_only_in_the_package(install):
-    for binary in [*install.package.glob("lib/*"), install.package / "bin" / "bough"]:
+    for binary in [*install.package.glob("lib/lib*"), install.package / "bin" / "bough"]:
         listing = subprocess.check_output(["readelf", "-SdW", binary], text=True)
         assert ".debug_" not in listing and ".symtab" not in listing, binary
         assert re.findall(r"R(?:UN)?PATH.*\[(.*)\]", listing) == ["$ORIGIN/../lib"], binary
@@ -28,7 +28,7 @@ def test_each_bundled_library_comes_with_its_licence(wheel):
     index = (folder / "bundled" / "INDEX").read_text()
     packages = dict(re.findall(r"^(\S+): (\S+) ", index, re.MULTILINE))
     assert "llama.cpp" in packages.values() and "mkl" not in packages.values()
-    for library in wheel.package.glob("lib/*"):
-        if not library.name.startswith(("libbough.", "libno_blas-")):
+    for library in wheel.package.glob("lib/lib*"):
+        if not library.name.startswith(("libbough", "libno_blas-")):
             texts = (folder / "bundled" / packages[library.name]).rglob("*")
             assert any(text.is_file() and text.stat().st_size > 500 for text in texts), library
