@@ -24,8 +24,9 @@ endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c)
-  add_tier(avx2 SOURCES matmul_narrow.c matmul_wide.c pack.c OPTIONS ${avx2})
-  add_tier(avx512 SOURCES matmul_narrow.c matmul_wide.c pack.c
+  add_tier(avx2 SOURCES matmul_narrow.c matmul_wide.c pack.c ../simd/attention_words.c
+           OPTIONS ${avx2})
+  add_tier(avx512 SOURCES matmul_narrow.c matmul_wide.c pack.c ../simd/attention_words.c
            OPTIONS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$"
        AND CMAKE_SYSTEM_NAME MATCHES "^(Linux|Android|Darwin)$")

@@ -9,7 +9,7 @@
 /* An item of work is one plan, one KV head and one part of the cells. A step has a single plan and
  * few heads, so it is the parts that keep the threads busy. Their partials are merged at the end.
  */
-enum { ITEMS_PER_THREAD = 6, MIN_PART_CELLS = 256 };
+enum { ITEMS_PER_THREAD = 6, MIN_PART_CELLS = 256, MAX_LATER_CELLS = 1024 };
 
 struct run {
     const struct kernels *kernels;
@@ -66,12 +66,13 @@ static size_t query_list_bytes(const struct attention *attention)
 }
 
 /* After the list of queries, a tier gets room for both vectors of each query and of a tile's cells,
- * a few numbers for each query, and a tile's scores. */
+ * each query in words and a few numbers for it, and a tile's scores. */
 size_t attention_scratch_bytes(const struct attention *attention)
 {
     size_t n_queries = most_queries(attention);
     size_t both = attention->keys.head_size + attention->values.head_size;
-    size_t n_floats = (n_queries + CELL_TILE) * both + 4 * n_queries + CELL_TILE * QUERY_PADDING;
+    size_t n_floats = (n_queries + CELL_TILE) * both +
+                      (attention->keys.head_size / 2 + 5) * n_queries + CELL_TILE * QUERY_PADDING;
     return query_list_bytes(attention) + n_floats * sizeof(float);
 }
 
@@ -112,6 +113,22 @@ static void cut_segment(const struct segment *segment, size_t turn, size_t n_par
     sweep->seen_by = segment->seen_by;
 }
 
+/* This part's cells in the segments of single tokens, which come last. Returns how many. */
+static size_t list_own_cells(const struct plan *plan, size_t part, size_t n_parts,
+                             uint32_t cells[MAX_LATER_CELLS])
+{
+    size_t n = 0;
+    for (size_t s = 0; s < plan->n_segments; s++) {
+        if (plan->segments[s].tokens & (plan->segments[s].tokens - 1)) continue;
+        struct sweep piece;
+        cut_segment(&plan->segments[s], (part + s) % n_parts, n_parts, &piece);
+        size_t count = MIN(piece.n_cells, MAX_LATER_CELLS - n);
+        memcpy(cells + n, piece.cells, count * sizeof *cells);
+        n += count;
+    }
+    return n;
+}
+
 static void run_item(const struct run *run, size_t plan_index, size_t kv_head, size_t part,
                      char *scratch)
 {
@@ -134,6 +151,9 @@ static void run_item(const struct run *run, size_t plan_index, size_t kv_head, s
     sweep.values.data += kv_head * sweep.values.head_stride;
 
     const struct plan *plan = plan_at(run, plan_index);
+    uint32_t own_cells[MAX_LATER_CELLS];
+    sweep.later_cells = own_cells;
+    sweep.n_later_cells = list_own_cells(plan, part, run->n_parts, own_cells);
     for (size_t s = 0; s < plan->n_segments; s++) {
         cut_segment(&plan->segments[s], (part + s) % run->n_parts, run->n_parts, &sweep);
         if (sweep.n_cells == 0) continue;
@@ -147,6 +167,7 @@ static void run_item(const struct run *run, size_t plan_index, size_t kv_head, s
                                    partial_at(run, part, h, t), tokens & -tokens};
         }
         run->kernels->attend(&sweep, scratch + query_list_bytes(attention));
+        sweep.n_later_cells = 0;
     }
 }
 

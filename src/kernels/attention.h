@@ -10,8 +10,12 @@
 struct kernels;
 
 enum {
-    HEAD_MULTIPLE = 8,  /* head sizes are multiples of this */
-    CELL_TILE = 48,     /* cells that a tier works on at a time */
+    HEAD_MULTIPLE = 8, /* head sizes are multiples of this */
+    CELL_TILE = 48,    /* cells that a tier works on at a time */
+    /* A tier may multiply in 16 bits where this many queries share cells, and both head sizes are
+     * multiples of the second. */
+    WORD_QUERIES = 24,
+    WORD_MULTIPLE = 32,
     QUERY_PADDING = 48, /* a tier may round a sweep's queries up to a multiple of this */
 };
 
@@ -63,7 +67,9 @@ struct sweep {
     size_t n_queries;
     const uint32_t *cells;
     size_t n_cells;
-    const uint64_t *seen_by; /* as in a segment */
+    const uint64_t *seen_by;     /* as in a segment */
+    const uint32_t *later_cells; /* of the next sweeps, to be fetched meanwhile */
+    size_t n_later_cells;
 };
 
 /* The memory that attention needs: for its plans, for partials and for each worker. */

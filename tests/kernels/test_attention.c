@@ -195,6 +195,19 @@ static float *solve(struct problem *p, size_t n_threads)
     return a->out;
 }
 
+static bool may_use_words(const struct attention *a)
+{
+    return a->n_tokens * a->n_heads / a->n_kv_heads >= WORD_QUERIES && a->n_cells >= CELL_TILE &&
+           a->keys.head_size % WORD_MULTIPLE == 0 && a->values.head_size % WORD_MULTIPLE == 0;
+}
+
+/* Words round the values, and the scores unless those are large. */
+static double tolerance(const struct attention *a, size_t tier)
+{
+    double in_words = a->scale < 10 ? 3e-4 * (1 + a->scale) : 2e-4;
+    return 5e-6 * (1 + a->scale) + (tier > 0 && may_use_words(a) ? in_words : 0);
+}
+
 TEST(every_tier_gives_the_softmax_of_what_a_token_sees)
 {
     struct rng rng = rng_start(2);
@@ -212,7 +225,7 @@ TEST(every_tier_gives_the_softmax_of_what_a_token_sees)
             size_t n_threads = (size_t)rng_int(&rng, 1, MAX_TEST_THREADS);
             float *got = solve(&p, n_threads);
             for (size_t i = 0; i < n_rows * size; i++)
-                CHECK(fabs(got[i] - exact[i]) < 5e-6 * (1 + a->scale),
+                CHECK(fabs(got[i] - exact[i]) < tolerance(a, tier),
                       "%s, round %d, value %zu: %g for %g", p.kernels->name, round, i, got[i],
                       exact[i]);
             if (tier > 0) { /* whichever thread takes which item */
@@ -231,12 +244,46 @@ TEST(every_tier_gives_the_softmax_of_what_a_token_sees)
     }
 }
 
+/* Integers have no NaN or infinity, so rounding to them could pass a broken model off as sound. */
+TEST(words_treat_what_is_not_a_number_as_floats_do)
+{
+    enum { N_TOKENS = 32, N_CELLS = 70, SIZE = 64 };
+    struct rng rng = rng_start(3);
+    for (int round = 0; round < 6; round++) {
+        struct stored rows[3];
+        for (size_t i = 0; i < 3; i++)
+            rows[i] = stored_random(&rng, GGML_TYPE_F32, N_CELLS, SIZE, false);
+        ((float *)rows[round % 3].data)[5] = round < 3 ? NAN : INFINITY;
+        struct problem p = {.attention = {N_TOKENS, N_CELLS, 1, 1, rows[0].data, rows[0].row_bytes,
+                                          0, view_of(&rows[1], SIZE, 1), view_of(&rows[2], SIZE, 1),
+                                          .scale = 1}};
+        assert_true(may_use_words(&p.attention));
+        p.plans = poisoned(attention_plan_bytes(&p.attention));
+        for (size_t tier = 1; (p.kernels = kernels_tier(tier)); tier++) {
+            struct problem few = p; /* too few for words */
+            few.attention.n_tokens = N_TOKENS / 2;
+            p.planned = few.planned = false;
+            float *expected = solve(&few, 1), *got = solve(&p, 1);
+            for (size_t i = 0; i < N_TOKENS / 2 * SIZE; i++)
+                CHECK(isfinite(expected[i]) ? fabsf(got[i] - expected[i]) < 1e-3
+                                            : !isfinite(got[i]),
+                      "%s, round %d, value %zu: %g for %g", p.kernels->name, round, i, got[i],
+                      expected[i]);
+            free(got);
+            free(expected);
+        }
+        free(p.plans);
+        for (size_t i = 0; i < 3; i++) stored_free(&rows[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_plan_holds_each_visible_pair_once),
         cmocka_unit_test(a_shared_cell_is_listed_once),
         cmocka_unit_test(every_tier_gives_the_softmax_of_what_a_token_sees),
+        cmocka_unit_test(words_treat_what_is_not_a_number_as_floats_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

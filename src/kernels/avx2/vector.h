@@ -7,8 +7,8 @@
 #include <immintrin.h>
 
 typedef __m256 vec;
-typedef int16_t ivec __attribute__((vector_size(32)));
-enum { LANES = 8, REGISTERS = 16 };
+typedef int32_t ivec __attribute__((vector_size(32)));
+enum { LANES = 8, REGISTERS = 16, MULTIPLIES_WORDS = true };
 
 #define TIER(name) avx2_##name
 #define PIN(vector) __asm__("" : "+x"(vector))
@@ -170,6 +170,34 @@ INLINE vec keep_meeting(vec x, const uint64_t *bits, const uint32_t *low, const 
     __m256i common = (splat_word(bits) & load_bytes(low)) |
                      (splat_word((const char *)bits + 4) & load_bytes(high));
     return where_negative((vec)_mm256_cmpeq_epi32(common, _mm256_setzero_si256()), splat(other), x);
+}
+
+/* ---- With MULTIPLIES_WORDS: each lane is a pair of 16-bit integers ---- */
+
+INLINE ivec splat_pair(const void *from)
+{
+    return (ivec)splat_word(from);
+}
+
+/* The low 16 bits of each. */
+INLINE ivec join_words(vec first, vec second)
+{
+    return (ivec)_mm256_blend_epi16((__m256i)first, _mm256_slli_epi32((__m256i)second, 16), 0xAA);
+}
+
+INLINE ivec add_word_products(ivec sums, ivec a, ivec b)
+{
+    return sums + (ivec)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+INLINE vec to_floats(ivec x)
+{
+    return _mm256_cvtepi32_ps((__m256i)x);
+}
+
+INLINE vec square_root(vec x)
+{
+    return _mm256_sqrt_ps(x);
 }
 
 /* ---- Across lanes ---- */

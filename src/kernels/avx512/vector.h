@@ -8,7 +8,7 @@
 
 typedef __m512 vec;
 typedef int32_t ivec __attribute__((vector_size(64)));
-enum { LANES = 16, REGISTERS = 32 };
+enum { LANES = 16, REGISTERS = 32, MULTIPLIES_WORDS = true };
 
 #define TIER(name) avx512_##name
 #ifdef __AVX512F__
@@ -147,6 +147,34 @@ INLINE vec keep_meeting(vec x, const uint64_t *bits, const uint32_t *low, const 
     __m512i common = (splat_word(bits) & _mm512_loadu_si512(low)) |
                      (splat_word((const char *)bits + 4) & _mm512_loadu_si512(high));
     return _mm512_mask_mov_ps(splat(other), _mm512_test_epi32_mask(common, common), x);
+}
+
+/* ---- Pairs of words ---- */
+
+INLINE ivec splat_pair(const void *from)
+{
+    return (ivec)splat_word(from);
+}
+
+INLINE ivec join_words(vec first, vec second)
+{
+    return (ivec)_mm512_mask_blend_epi16(0xAAAAAAAAU, (__m512i)first,
+                                         _mm512_slli_epi32((__m512i)second, 16));
+}
+
+INLINE ivec add_word_products(ivec sums, ivec a, ivec b)
+{
+    return (ivec)_mm512_dpwssd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
+INLINE vec to_floats(ivec x)
+{
+    return _mm512_cvtepi32_ps((__m512i)x);
+}
+
+INLINE vec square_root(vec x)
+{
+    return _mm512_sqrt_ps(x);
 }
 
 /* ---- Across lanes ---- */

@@ -43,12 +43,18 @@ struct fetcher {
     size_t cell_stride, row_bytes;
 };
 
+INLINE struct fetcher fetcher_over(const struct cache_view *view, const uint32_t *cells, size_t n)
+{
+    return (struct fetcher){view->data, cells, cells + n, view->cell_stride,
+                            format_bytes(&view->format, view->head_size)};
+}
+
+/* For the sweep's tile from cell `first` on, which may lie past its end. */
 INLINE struct fetcher fetcher_of(const struct sweep *sweep, const struct cache_view *view,
                                  size_t first)
 {
-    return (struct fetcher){view->data, sweep->cells + MIN(first, sweep->n_cells),
-                            sweep->cells + MIN(first + CELL_TILE, sweep->n_cells),
-                            view->cell_stride, format_bytes(&view->format, view->head_size)};
+    first = MIN(first, sweep->n_cells);
+    return fetcher_over(view, sweep->cells + first, MIN(CELL_TILE, sweep->n_cells - first));
 }
 
 INLINE void fetch_row(struct fetcher *fetcher)

@@ -1,30 +1,9 @@
 /* Attention for many queries, as two matrix products for each tile of cells. */
-#include "kernels/simd/attention.h"
-
-enum { MAX_VECTORS = 3, BAND_QUERIES = MAX_VECTORS * LANES };
-
-_Static_assert(QUERY_PADDING % BAND_QUERIES == 0, "the scratch must hold whole bands");
-
-/* Up to MAX_VECTORS vectors of queries. Each array has that many vectors for each of its rows. */
-struct band {
-    const struct query *queries;
-    size_t n_queries, n_vectors;
-    vec *keyed; /* [key size]: the queries, scaled */
-    vec *sums;  /* [value size] */
-    vec *top, *total;
-    uint32_t *token_low, *token_high; /* the two halves of each query's bit */
-};
-
-struct tile {
-    size_t first, n_cells;
-    float *keys, *values; /* [CELL_TILE][size] */
-    vec *scores;          /* [CELL_TILE][vectors] */
-    struct fetcher next_keys, next_values;
-};
+#include "kernels/simd/attention_wide.h"
 
 static struct band band_at(const struct sweep *sweep, vec *memory, size_t first_query)
 {
-    size_t n_rows = sweep->keys.head_size + sweep->values.head_size + 4;
+    size_t n_rows = sweep->keys.head_size * 3 / 2 + sweep->values.head_size + 5;
     struct band band = {sweep->queries + first_query,
                         MIN(BAND_QUERIES, sweep->n_queries - first_query), .n_vectors = 0};
     size_t n = band.n_vectors = DIV_UP(band.n_queries, LANES);
@@ -32,7 +11,9 @@ static struct band band_at(const struct sweep *sweep, vec *memory, size_t first_
     band.sums = band.keyed + sweep->keys.head_size * n;
     band.top = band.sums + sweep->values.head_size * n;
     band.total = band.top + n;
-    band.token_low = (uint32_t *)(band.total + n);
+    band.word_step = band.total + n;
+    band.words = (ivec *)band.word_step + n;
+    band.token_low = (uint32_t *)(band.words + sweep->keys.head_size / 2 * n);
     band.token_high = band.token_low + n * LANES;
     return band;
 }
@@ -98,18 +79,12 @@ static void store_band(const struct sweep *sweep, const struct band *band)
     }
 }
 
-/* Rows that are summed together: as many as the registers hold, and a divisor of HEAD_MULTIPLE. */
-INLINE size_t rows_together(size_t n_vectors)
-{
-    return HEAD_MULTIPLE * n_vectors <= SUMS_IN_REGISTERS ? HEAD_MULTIPLE : HEAD_MULTIPLE / 2;
-}
-
 INLINE void score_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
                        struct tile *tile)
 {
     const size_t n_rows = rows_together(n_vectors), size = sweep->keys.head_size;
     for (size_t c = 0; c < tile->n_cells; c += n_rows) {
-        FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_keys);
+        fetch_ahead(tile, &tile->next_keys, n_rows);
         vec sums[SUMS_IN_REGISTERS];
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++) sums[i] = splat(0);
         outer_products(sums, n_rows, n_vectors, tile->keys + c * size, size, 1, band->keyed, size);
@@ -136,9 +111,10 @@ static void cap_and_mask(const struct sweep *sweep, const struct band *band,
     }
 }
 
-/* Turns the scores into weights. `kept` is what the band's earlier sums are to be multiplied by. */
+/* Turns the scores into weights, whose sums are `totals`. `kept` is what the band's earlier sums
+ * are to be multiplied by. */
 INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct tile *tile,
-                       vec kept[MAX_VECTORS])
+                       vec kept[MAX_VECTORS], vec totals[MAX_VECTORS])
 {
     vec top[MAX_VECTORS], total[MAX_VECTORS], *scores = tile->scores;
     size_t n_scores = tile->n_cells * n_vectors;
@@ -148,7 +124,7 @@ INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct t
 
     FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
         kept[v] = softmax_weight(band->top[v] - top[v]);
-        total[v] = band->total[v] * kept[v];
+        total[v] = splat(0);
         band->top[v] = top[v];
     }
     for (size_t i = 0; i < n_scores; i += n_vectors) {
@@ -158,7 +134,10 @@ INLINE void weigh_tile(size_t n_vectors, const struct band *band, const struct t
             total[v] += weight;
         }
     }
-    FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) band->total[v] = total[v];
+    FOR_UNROLLED (size_t v = 0; v < n_vectors; v++) {
+        totals[v] = total[v];
+        band->total[v] = multiply_add(band->total[v], kept[v], total[v]);
+    }
 }
 
 INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct band *band,
@@ -166,7 +145,7 @@ INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct
 {
     const size_t n_rows = rows_together(n_vectors), size = sweep->values.head_size;
     for (size_t d = 0; d < size; d += n_rows) {
-        FOR_UNROLLED (size_t i = 0; i < n_rows; i++) fetch_row(&tile->next_values);
+        fetch_ahead(tile, &tile->next_values, n_rows);
         vec sums[SUMS_IN_REGISTERS], *stored = band->sums + d * n_vectors;
         FOR_UNROLLED (size_t i = 0; i < n_rows * n_vectors; i++)
             sums[i] = stored[i] * kept[i % n_vectors];
@@ -179,11 +158,17 @@ INLINE void add_values(size_t n_vectors, const struct sweep *sweep, const struct
 INLINE void attend_tile(size_t n_vectors, const struct sweep *sweep, const struct band *band,
                         struct tile *tile)
 {
-    vec kept[MAX_VECTORS];
-    score_tile(n_vectors, sweep, band, tile);
+    vec kept[MAX_VECTORS], totals[MAX_VECTORS];
+    if (MULTIPLIES_WORDS && tile->key_step != 0)
+        TIER(score_words)(sweep, band, tile);
+    else
+        score_tile(n_vectors, sweep, band, tile);
     cap_and_mask(sweep, band, tile);
-    weigh_tile(n_vectors, band, tile, kept);
-    add_values(n_vectors, sweep, band, tile, kept);
+    weigh_tile(n_vectors, band, tile, kept, totals);
+    if (MULTIPLIES_WORDS && tile->value_step != 0)
+        TIER(add_value_words)(sweep, band, tile, kept, totals);
+    else
+        add_values(n_vectors, sweep, band, tile, kept);
 }
 
 void TIER(attend_wide)(const struct sweep *sweep, void *scratch)
@@ -194,10 +179,19 @@ void TIER(attend_wide)(const struct sweep *sweep, void *scratch)
     tile.values = tile.keys + CELL_TILE * key_size;
     vec *bands = (vec *)(tile.values + CELL_TILE * sweep->values.head_size);
 
+    tile.later_keys = fetcher_over(&sweep->keys, sweep->later_cells, sweep->n_later_cells);
+    tile.later_values = fetcher_over(&sweep->values, sweep->later_cells, sweep->n_later_cells);
+    bool in_words = sweep->n_queries >= WORD_QUERIES && sweep->n_cells >= CELL_TILE &&
+                    key_size % WORD_MULTIPLE == 0 && sweep->values.head_size % WORD_MULTIPLE == 0;
+    float longest_query = 0;
+
     fetch_first_tile(sweep);
     for (size_t q = 0; q < sweep->n_queries; q += BAND_QUERIES) {
         struct band band = band_at(sweep, bands, q);
         load_band(sweep, &band);
+        if (!MULTIPLIES_WORDS || !in_words) continue;
+        float length = TIER(round_queries)(sweep, &band);
+        longest_query = MAX(longest_query, length);
     }
     for (; tile.first < sweep->n_cells; tile.first += CELL_TILE) {
         size_t n = tile.n_cells = MIN(CELL_TILE, sweep->n_cells - tile.first);
@@ -208,6 +202,7 @@ void TIER(attend_wide)(const struct sweep *sweep, void *scratch)
         /* Scores are made for whole groups of rows, and the spare ones ignored. */
         memset(tile.keys + n * key_size, 0,
                (ROUND_UP(n, HEAD_MULTIPLE) - n) * key_size * sizeof(float));
+        if (MULTIPLIES_WORDS && in_words) TIER(round_tile)(sweep, longest_query, &tile);
 
         for (size_t q = 0; q < sweep->n_queries; q += BAND_QUERIES) {
             struct band band = band_at(sweep, bands, q);

@@ -2,6 +2,7 @@
  *
  *   vec, LANES, REGISTERS   a vector of floats, which takes + - * / and []; and how many there are
  *   ivec                    a vector of the integers that products of bytes are summed in
+ *   MULTIPLIES_WORDS        whether 16-bit integers multiply twice as fast as floats
  *   TIER(name)              the name with the tier's prefix
  *   PIN(vector)             holds it in a register here. Without that, compilers reorder an
  *                           unrolled chain of sums until it spills, or fold a load into each user
