@@ -84,6 +84,9 @@ static inline __m512 shuffle_fours(__m512 a, __m512 b, unsigned choices)
 #define _mm512_reduce_add_ps(x) reduce(x, 0)
 #define _mm512_reduce_max_ps(x) reduce(x, 1)
 #define _mm512_shuffle_f32x4 shuffle_fours
+#define _mm512_zextps256_ps512(x) _mm512_insertf32x8(_mm512_setzero_ps(), x, 0)
+#define _mm256_mask_set1_epi16(x, mask, value)                                                     \
+    _mm256_mask_mov_epi16(x, mask, _mm256_set1_epi16(value))
 #define _mm512_extractf32x8_ps(x, half) ((__m256)_mm512_extracti64x4_epi64((__m512i)(x), half))
 
 #endif
