@@ -13,6 +13,6 @@ function(bough_python_test name)
 endfunction()
 
 foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed
-               snapshot cli server install)
+               snapshot cli server python install)
   add_subdirectory(${folder})
 endforeach()

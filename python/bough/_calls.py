@@ -92,21 +92,21 @@ class Hook:
     """A user's function, which C knows by a number. Once it is collected, that finds nothing."""
 
     _numbers = itertools.count(1)
-    _by_number: ClassVar[weakref.WeakValueDictionary[int, "Hook"]] = weakref.WeakValueDictionary()
+    _by_number: ClassVar[dict[int, Callable[[], "Hook | None"]]] = {}
 
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         if not callable(function):
             raise wrong_type(name, "a function", function)
         number = next(self._numbers)
         self.function, self.user = function, ffi.cast("void *", number)
-        self._by_number[number] = self
+        self._by_number[number] = weakref.ref(self, functools.partial(self._by_number.pop, number))
 
     @classmethod
     def find(cls, user: CData) -> Callable[..., Any]:
         """After one callback of a call has raised, the later ones fail without being run."""
         if threading.get_ident() in _raised:
             raise errors.AbortedError
-        hook = cls._by_number.get(int(ffi.cast("uintptr_t", user)))
+        hook = cls._by_number.get(int(ffi.cast("uintptr_t", user)), lambda: None)()
         if hook is None:
             raise errors.InvalidError("the callback has been collected; set it again")
         return hook.function

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import numbers
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -197,7 +198,7 @@ def read_list(pointer: CData, n: int) -> list[Any]:
 
 def keeping(pointer: CData, *owners: object) -> CData:
     """The same pointer, which keeps alive what it points into."""
-    return ffi.gc(pointer, lambda _: owners)
+    return ffi.gc(pointer, functools.partial(operator.is_, owners))
 
 
 def c_array(kind: str, items: Sequence[object]) -> tuple[CData, int]:

@@ -1,7 +1,8 @@
 """Objects that own something in C.
 
 A pointer frees its object when the last reference to it goes, and a call in progress has one. So
-closing an object never pulls it from under a call.
+closing an object never pulls it from under a call. What runs at a collection is built in wherever
+it can be, since Python drops a KeyboardInterrupt that strikes there.
 """
 
 import threading
@@ -16,6 +17,10 @@ from .errors import BusyError, ClosedError
 
 T = TypeVar("T")
 
+# Each object's pointer, or None once it is closed. In the object itself, a pointer could join a
+# garbage cycle, and be freed ahead of a __del__ that still uses it; this way that finds it closed.
+_pointers: dict[weakref.ref[Any], CData] = {}
+
 
 def owned(free: Callable[[CData], None]) -> Callable[[CData], CData]:
     """For the `then` of a call that makes an object."""
@@ -26,10 +31,8 @@ class Resource:
     """An object of the library that any threads may share."""
 
     def __init__(self, pointer: CData) -> None:
-        # The finaliser's registry keeps the pointer out of garbage cycles. In one it could be freed
-        # ahead of a __del__ that still uses this object; this way that finds the object closed.
-        self._box = [pointer]
-        weakref.finalize(self, self._box.clear).atexit = False
+        self._key = weakref.ref(self, _pointers.pop)
+        _pointers[self._key] = pointer
 
     @classmethod
     def _adopt(cls, pointer: CData) -> Self:
@@ -47,19 +50,20 @@ class Resource:
 
     @property
     def _pointer(self) -> CData:
-        try:
-            return self._box[0]
-        except IndexError:
-            raise ClosedError(f"the {type(self).__name__} is closed") from None
+        pointer = _pointers.get(self._key)
+        if pointer is None or self._key() is None:
+            raise ClosedError(f"the {type(self).__name__} is closed")
+        return pointer
 
     @property
     def closed(self) -> bool:
         """Whether `close` has been called."""
-        return not self._box
+        return self._key() is None or _pointers.get(self._key) is None
 
     def close(self) -> None:
         """Frees it now, and not when it is collected. What was made from it goes on working."""
-        self._box.clear()
+        if not self.closed:
+            _pointers[self._key] = None
 
     def __enter__(self) -> Self:
         _ = self._pointer
@@ -130,7 +134,7 @@ class ExclusiveResource(Resource):
         """Frees it now, and not when it is collected. Raises BusyError while it is in use."""
 
         def free(pointer: CData) -> None:
-            self._box.clear()
+            _pointers[self._key] = None
             ffi.release(pointer)  # even if a traceback still refers to it
 
         if not self.closed:

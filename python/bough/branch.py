@@ -295,7 +295,7 @@ class Branch:
         is_first = self.n_tokens == 0
         for content in contents:
             if isinstance(content, str):
-                content = self._tree.model.tokenize(content, bos=is_first, continues=not is_first)
+                content = self._tree._open_model.tokenize(content, bos=is_first, continues=not is_first)
             parts = content.segments if isinstance(content, Prompt | Image) else [content]
             segments += [p if isinstance(p, Rows) else int32_array(p, "the tokens") for p in parts]
             is_first = False
@@ -329,7 +329,7 @@ class Branch:
         prompt = chat.lay_out(
             messages, tools=tools, images=images, variables=variables, continues=n_tokens > 0
         )
-        if n_tokens and self._tree.model.is_end(self.tokens_from(n_tokens - 1)[0]):
+        if n_tokens and self._tree._open_model.is_end(self.tokens_from(n_tokens - 1)[0]):
             self.rewind(n_tokens - 1)  # the template closes the reply in its own way
         self.prefill(prompt)
         return prompt
@@ -467,7 +467,7 @@ class Branch:
 
     def set_grammar(self, grammar: Grammar | Format | None) -> None:
         """Holds what it accepts from now on to a grammar, or to none. A bad one changes nothing."""
-        self._call(lib.bough_branch_set_grammar, compiled(grammar, self._tree.model))
+        self._call(lib.bough_branch_set_grammar, compiled(grammar, self._tree._open_model))
 
     def set_grammar_order(self, order: GrammarOrder) -> None:
         """Whether to mask before each pick, or only after an illegal one. A new grammar masks."""

@@ -117,7 +117,7 @@ class Generation:
         drafter: Drafter | None,
         jumps: bool,
     ) -> None:
-        self.tree, self.model, self.jumps = tree, tree.model, jumps
+        self.tree, self.model, self.jumps = tree, tree._open_model, jumps
         self.drafter = None if drafter is None else expect(drafter, Drafter, "the drafter")
         self.sets_grammar, self.sets_tracker = grammar is not None, stop is not None
         count(max_tokens, "max_tokens")

@@ -1,7 +1,6 @@
 """Best-of-N, voting, beam search, MCTS and SMC."""
 
 import inspect
-import itertools
 import json
 import math
 import weakref
@@ -166,8 +165,6 @@ class Search(ExclusiveResource):
     its results can be read even after the tree is closed.
     """
 
-    _keys = itertools.count()
-
     def __init__(
         self,
         branch: "Branch",
@@ -225,17 +222,16 @@ class Search(ExclusiveResource):
             no_rollouts=no_rollouts,
             resample_below=resample_below,
         )
-        self._key, self._progress = next(self._keys), progress
+        self._ticket, self._progress = weakref.ref(self, tree._abandoned.append), progress
         self._tree: Tree | None = tree  # while it runs, like the next
         self._hooks = [hook, tree._steers.get(branch.id)]
-        self._on_collection = weakref.finalize(self, tree._abandoned.append, self._key)
-        self._on_collection.atexit = False
 
         def register(made: CData) -> CData:
-            # A pointer that an interrupt loses here is never freed, and so does no harm.
-            tree._searches[self._key] = (made, pattern)
-            tree._searches[self._key] = (ffi.gc(made, lib.bough_search_free), pattern)
-            return tree._searches[self._key][0]
+            # Each step is one that no interrupt can split. One that did could leave the tree with a
+            # freed search, or a running search to free itself after the tree.
+            entry = tree._searches[self._ticket] = [made, pattern]
+            entry.extend(map(ffi.gc, [made], [lib.bough_search_free]))
+            return entry[-1]
 
         with branch.fork(detached=True, steer=True) as start:
             if grammar is not None:
@@ -245,7 +241,7 @@ class Search(ExclusiveResource):
             super().__init__(start._call(lib.bough_search_create, options, then=register))
 
     def _running_in(self) -> "Tree | None":
-        return self._tree if self._tree and self._key in self._tree._searches else None
+        return self._tree if self._tree and self._ticket in self._tree._searches else None
 
     def _call(self, function: CData, *args: CData, then: Then = None) -> CData:
         own, tree = super()._call, self._running_in()
@@ -281,8 +277,7 @@ class Search(ExclusiveResource):
     def stop(self) -> None:
         """Ends it now."""
         if tree := self._running_in():
-            self._hold(lambda _: tree._hold(lambda _: tree._stop_search(self._key)))
-        self._on_collection.detach()
+            self._hold(lambda _: tree._hold(lambda _: tree._stop_search(self._ticket)))
         self._tree, self._hooks, self._progress = None, [], None
 
     def close(self) -> None:

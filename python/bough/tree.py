@@ -1,6 +1,7 @@
 """A tree: one model context, and the calls that advance many of its branches in one pass."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, get_args
@@ -79,8 +80,14 @@ class Verified:
     n_accepted: int
 
 
-def _free_tree(searches: dict[int, tuple[CData, CData]], tree: CData) -> None:
-    for search, _ in searches.values():
+def _free_tree(
+    searches: dict[object, list[CData]],
+    tree: CData,
+    is_finalizing: Callable[[], bool] = sys.is_finalizing,
+) -> None:
+    if is_finalizing():  # the searches may have been freed first, and this module cleared
+        return
+    for search, *_ in searches.values():
         lib.bough_search_stop(search)
     searches.clear()
     lib.bough_tree_free(tree)
@@ -155,8 +162,8 @@ class Tree(ExclusiveResource):
 
         # A running search has branches here, so it has to be stopped before the tree is freed, and
         # while the tree is held. One that is collected, on whatever thread, only leaves word.
-        self._searches: dict[int, tuple[CData, CData]] = {}  # each with its answer pattern
-        self._abandoned: list[int] = []
+        self._searches: dict[object, list[CData]] = {}  # each pointer, and what it needs
+        self._abandoned: list[object] = []
 
         free = functools.partial(_free_tree, self._searches)
         args = (self._model._pointer, options)
@@ -176,7 +183,7 @@ class Tree(ExclusiveResource):
             self._stop_search(self._abandoned[0])
             del self._abandoned[0]
 
-    def _stop_search(self, key: int) -> None:
+    def _stop_search(self, key: object) -> None:
         if key in self._searches:
             lib.bough_search_stop(self._searches[key][0])
             del self._searches[key]
@@ -213,14 +220,18 @@ class Tree(ExclusiveResource):
     @property
     def model(self) -> Model:
         """Its model, which stays usable whatever has been closed but the tree."""
+        return self._open_model._share()
+
+    @property
+    def _open_model(self) -> Model:
         _ = self._pointer
-        return self._model._share()
+        return self._model
 
     @property
     def template(self) -> Template:
         """The model's chat template, which `Branch.chat` uses."""
         if self._template is None or self._template.closed:
-            self._template = Template(self.model)
+            self._template = Template(self._open_model)
         return self._template
 
     @property
@@ -291,7 +302,7 @@ class Tree(ExclusiveResource):
         options = c_options(
             lib.bough_root_options_init,
             sampling=None if sampling is None else c_sampling(sampling),
-            grammar=compiled(grammar, self.model),
+            grammar=compiled(grammar, self._open_model),
             tracker=self._tracker_pointer(stop),
             start_position=start_position,
         )
