@@ -122,6 +122,11 @@ build/cuda/test build/cuda/bench: $(CUDA_SOURCES) $(CUDA_HEADERS)
 	@mkdir -p $(@D)
 	$(NVCC) $(NVCC_FLAGS) -D_GNU_SOURCE -Iinclude -Isrc -Itests $(filter-out %.h,$^) -o $@
 
+# On a cluster of its own, on the loopback.
+.PHONY: test-ray
+test-ray: all
+	@PYTHONPATH='$(CURDIR)/build/python:$(CURDIR)/bench' $(DEPS) tests/support/pytest tests/ray
+
 # A wheel for other machines bundles the pinned libraries, and never this machine's.
 .PHONY: accuracy bench-growth
 .PHONY: wheel test-wheel

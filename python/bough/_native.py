@@ -14,6 +14,9 @@ _FOLDER = Path(__file__).parent / "lib"
 ffi: Any = cffi.FFI()
 ffi.cdef((_FOLDER / "bough.cdef").read_text("utf-8"))
 
+# llama.cpp's OpenMP would end the process on meeting another package's copy, as conda's NumPy has.
+os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+
 # Never unloaded: the interpreter may free an object after it has cleared this module.
 _MODE = os.RTLD_NOW | os.RTLD_NODELETE
 lib: Any = ffi.dlopen(str(_FOLDER / "libbough.so"), _MODE)
