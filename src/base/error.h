@@ -14,6 +14,9 @@ PRINTF_LIKE(1) void error_set(const char *format, ...);
 
 #define FAIL_NO_MEMORY() FAIL(BOUGH_ENOMEM, "out of memory")
 
+/* The status for a call on a file that has just failed. It needs <errno.h>. */
+#define IO_STATUS() (errno == ENOMEM ? BOUGH_ENOMEM : BOUGH_EIO)
+
 /* Returns from the function if a call failed. */
 #define TRY(call)                                                                                  \
     do {                                                                                           \

@@ -321,5 +321,6 @@ bough_status dialect_learn(probe_fn probe, void *user, const char *source, struc
     bough_free(prompt);
     bough_free(prober.answered);
     json_decref(prober.tools);
-    return prober.status;
+    /* Later probes, which the template may have refused, have replaced the message. */
+    return prober.status == BOUGH_OK ? BOUGH_OK : FAIL_NO_MEMORY();
 }

@@ -1,6 +1,7 @@
 #include "chat/messages.h"
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/util.h"
 #include "engine/vocab_text.h"
 
@@ -32,8 +33,7 @@ bough_status chat_json_read(const char *name, const char *text, json_type type, 
         return FAIL(BOUGH_ELIMIT, "%s: %zu bytes, and the limit is %zu", name, n_bytes,
                     MAX_JSON_BYTES);
     json_error_t error;
-    *value = json_loadb(text, n_bytes, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-    if (!*value && json_error_code(&error) == json_error_out_of_memory) return FAIL_NO_MEMORY();
+    TRY(parse_json(text, n_bytes, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error, value));
     if (!*value)
         return FAIL(BOUGH_EINVAL, "%s: not JSON: line %d, column %d: %s", name, error.line,
                     error.column, error.text);
@@ -171,7 +171,8 @@ static bough_status settle_arguments(struct settling *s, json_t *function)
     TRY(check_optional(s, function, "arguments"));
     size_t n_bytes = json_string_length(arguments);
     if (n_bytes == 0) return set(function, "arguments", json_object());
-    json_t *parsed = json_loadb(json_string_value(arguments), n_bytes, JSON_ALLOW_NUL, NULL);
+    json_t *parsed;
+    TRY(parse_json(json_string_value(arguments), n_bytes, JSON_ALLOW_NUL, NULL, &parsed));
     if (json_is_object(parsed)) return set(function, "arguments", parsed);
     json_decref(parsed); /* a model may have written anything, and the conversation goes on */
     return BOUGH_OK;

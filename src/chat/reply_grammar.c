@@ -4,6 +4,7 @@
  * marker that the reasoning mentions. Free text is spelt out instead, as "anything without the
  * marker". */
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/utf8.h"
 #include "chat/builder.h"
 #include "chat/markup.h"
@@ -230,7 +231,7 @@ static bough_status put_arguments(struct writer *writer, const json_t *tool)
         put(writer, " \"{}\"");
         return BOUGH_OK;
     }
-    json_t *schema = json_copy(parameters);
+    json_t *schema = copy_json(parameters);
     struct builder text = {0};
     if (json_object_set_new(schema, "type", json_string("object")) == 0)
         build_json(&text, schema, JSON_COMPACT);

@@ -1,4 +1,5 @@
 /* Settled messages in the shape that one template reads. */
+#include "base/json.h"
 #include "chat/messages.h"
 
 #include "base/util.h"
@@ -41,7 +42,7 @@ static json_t *text_part(json_t *text)
 static json_t *parts_of(const json_t *message)
 {
     json_t *content = json_object_get(message, "content");
-    if (json_is_array(content)) return json_copy(content);
+    if (json_is_array(content)) return copy_json(content);
     return json_pack("[o]", text_part(json_incref(content)));
 }
 
@@ -123,8 +124,8 @@ static int set_role(json_t *message, const struct shape *shape)
 static json_t *shape_message(json_t *message, const json_t *system, const struct shape *shape,
                              bool is_open)
 {
-    json_t *shaped = json_copy(message);
-    int failed = 0;
+    json_t *shaped = copy_json(message);
+    int failed = !shaped;
     if (!json_is_null(json_object_get(message, "content"))) {
         json_t *parts = parts_of(message);
         if (system) failed |= add_system(parts, system);

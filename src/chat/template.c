@@ -81,7 +81,7 @@ bough_status template_run(const bough_template *chat_template, const struct vari
 static bough_status try_messages(const bough_template *chat_template, const struct variant *variant,
                                  const char *messages, char **text)
 {
-    json_t *json = json_loads(messages, 0, NULL);
+    json_t *json = json_loadb(messages, strlen(messages), 0, NULL);
     if (!json) return FAIL_NO_MEMORY();
     struct jinja_output output = {0};
     bough_status status =

@@ -11,7 +11,7 @@
 
 bough_status header_cannot_read(const char *path)
 {
-    bough_status status = errno == ENOENT ? BOUGH_ENOTFOUND : BOUGH_EIO;
+    bough_status status = errno == ENOENT ? BOUGH_ENOTFOUND : IO_STATUS();
     return FAIL(status, "cannot read %s: %s", path, strerror(errno));
 }
 

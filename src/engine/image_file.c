@@ -29,6 +29,37 @@ bough_status picture_allocate(struct picture *picture, uint32_t width, uint32_t 
     return picture->rgb ? BOUGH_OK : FAIL_NO_MEMORY();
 }
 
+/* libexif leaves out what it has no memory for, and its allocator takes no pointer of ours. */
+static _Thread_local bool exif_is_starved;
+
+static void *exif_allocate(ExifLong n_bytes)
+{
+    void *memory = mem_alloc(n_bytes, 1);
+    exif_is_starved |= !memory;
+    return memory;
+}
+
+static void *exif_resize(void *memory, ExifLong n_bytes)
+{
+    size_t capacity = 0;
+    if (mem_reserve(&memory, &capacity, MAX(n_bytes, 1), 1) == BOUGH_OK) return memory;
+    exif_is_starved = true;
+    return NULL;
+}
+
+/* NULL without memory. */
+static ExifData *exif_parse(const uint8_t *segment, size_t n_bytes)
+{
+    exif_is_starved = false;
+    ExifMem *allocator = exif_mem_new(exif_allocate, exif_resize, bough_free);
+    ExifData *data = exif_data_new_mem(allocator);
+    exif_mem_unref(allocator);
+    exif_data_load_data(data, segment, (unsigned)n_bytes);
+    if (!exif_is_starved) return data;
+    exif_data_unref(data);
+    return NULL;
+}
+
 bough_status picture_read_exif(struct picture *picture, const uint8_t *exif, size_t n_bytes)
 {
     /* libexif takes it as a JPEG segment holds it. */
@@ -37,7 +68,7 @@ bough_status picture_read_exif(struct picture *picture, const uint8_t *exif, siz
     if (!marked) return FAIL_NO_MEMORY();
     memcpy(marked, EXIF_MARK, sizeof EXIF_MARK);
     memcpy(marked + sizeof EXIF_MARK, exif, n_marked - sizeof EXIF_MARK);
-    ExifData *data = exif_data_new_from_data(marked, (unsigned)n_marked);
+    ExifData *data = exif_parse(marked, n_marked);
     bough_free(marked);
     if (!data) return FAIL_NO_MEMORY();
 

@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "base/alloc.h"
 #include "engine/image_file.h"
 
 #include <png.h>
@@ -10,7 +10,23 @@ struct source {
     const uint8_t *file;
     size_t n_bytes, at;
     size_t limit; /* on `at`, for now */
+    bool is_starved;
 };
+
+/* Without memory libpng says that the file is damaged, or goes on and leaves out a chunk. */
+static png_voidp allocate(png_structp png, png_alloc_size_t n_bytes)
+{
+    struct source *source = png_get_mem_ptr(png);
+    void *memory = mem_alloc_aligned(n_bytes, 1);
+    source->is_starved |= !memory;
+    return memory;
+}
+
+static void release(png_structp png, png_voidp memory)
+{
+    (void)png;
+    bough_free(memory);
+}
 
 static void on_error(png_structp png, const char *message)
 {
@@ -92,11 +108,12 @@ static bough_status catch_errors(png_structp png, png_infop info, struct picture
 
 bough_status picture_read_png(struct picture *picture, const uint8_t *file, size_t n_bytes)
 {
-    struct source source = {file, n_bytes, 0, SIZE_MAX};
-    png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, on_error, on_warning);
+    struct source source = {file, n_bytes, .limit = SIZE_MAX};
+    png_structp png = png_create_read_struct_2(PNG_LIBPNG_VER_STRING, &source, on_error, on_warning,
+                                               &source, allocate, release);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &source, read_bytes);
     bough_status status = info ? catch_errors(png, info, picture) : FAIL_NO_MEMORY();
     png_destroy_read_struct(&png, &info, NULL);
-    return status;
+    return source.is_starved ? FAIL_NO_MEMORY() : status;
 }

@@ -5,6 +5,7 @@
 
 #include <ggml-backend.h>
 #include <math.h>
+#include <pthread.h>
 #include <string.h>
 
 enum { LENGTH = 32, N_ROWS = 3, N_VALUES = LENGTH * N_ROWS, N_RESULTS = N_ROWS * N_ROWS };
@@ -67,15 +68,24 @@ static bool set_one_thread(ggml_backend_t cpu)
     return extra.address;
 }
 
-bool engine_has_simd(void)
+static bool has_simd;
+
+static void look_for_simd(void)
 {
     union extra extra = find_extra("ggml_backend_get_features");
-    if (!extra.address) return false;
+    if (!extra.address) return;
     const struct ggml_backend_feature *feature =
         extra.get_features(ggml_backend_reg_by_name("CPU"));
     for (; feature->name; feature++)
-        if (!strcmp(feature->name, "AVX2") || !strcmp(feature->name, "NEON")) return true;
-    return false;
+        has_simd |= !strcmp(feature->name, "AVX2") || !strcmp(feature->name, "NEON");
+}
+
+/* Once, since ggml fills its list under a guard that ThreadSanitizer cannot see. */
+bool engine_has_simd(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, look_for_simd);
+    return has_simd;
 }
 
 bool swap_check(struct swap *swap)

@@ -143,7 +143,8 @@ static bough_status copy_with_header(struct projector_file *file, const struct g
     char *buffer = mem_alloc_aligned(MAX(gguf_get_meta_size(header), COPY_BYTES), 1);
     bough_status status = buffer ? BOUGH_OK : FAIL_NO_MEMORY();
     if (buffer && !((file->copy = nameless_file()) && write_copy(header, from, file->copy, buffer)))
-        status = FAIL(BOUGH_EIO, "cannot copy %s to set its edge: %s", file->path, strerror(errno));
+        status =
+            FAIL(IO_STATUS(), "cannot copy %s to set its edge: %s", file->path, strerror(errno));
     bough_free(buffer);
     fclose(from);
     TRY(status);

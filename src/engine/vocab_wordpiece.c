@@ -49,17 +49,25 @@ bough_status wordpiece_normalize(const char *text, size_t n_bytes, char **plain,
     pcre2_code *mark = pcre2_compile((PCRE2_SPTR) "\\p{Mn}", PCRE2_ZERO_TERMINATED, PCRE2_UTF,
                                      &(int){0}, &(PCRE2_SIZE){0}, NULL);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    char *out = mark && match ? mem_alloc_aligned(n_bytes, MAX_GROWTH) : NULL;
-    *plain = out;
+    char *start = mark && match ? mem_alloc_aligned(n_bytes, MAX_GROWTH) : NULL, *out = start;
     for (size_t at = 0, length; out && at < n_bytes; at += length) {
         utf8_next(text + at, n_bytes - at, &length);
-        if (length == 1 || pcre2_match(mark, (PCRE2_SPTR)text + at, length, 0, 0, match, NULL) < 0)
+        int found = length == 1
+                        ? PCRE2_ERROR_NOMATCH
+                        : pcre2_match(mark, (PCRE2_SPTR)text + at, length, 0, 0, match, NULL);
+        if (found == PCRE2_ERROR_NOMEMORY)
+            out = NULL;
+        else if (found < 0)
             out = put_character(out, text + at, length);
     }
     pcre2_match_data_free(match);
     pcre2_code_free(mark);
-    if (!out) return FAIL_NO_MEMORY();
-    *n_plain = (size_t)(out - *plain);
+    if (!out) {
+        bough_free(start);
+        return FAIL_NO_MEMORY();
+    }
+    *plain = start;
+    *n_plain = (size_t)(out - start);
     return BOUGH_OK;
 }
 

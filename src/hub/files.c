@@ -1,6 +1,7 @@
 #include "hub/files.h"
 
 #include "base/alloc.h"
+#include "base/json.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -149,8 +150,10 @@ static bough_status read_json(const char *folder, const char *name, bool require
     if (!text) return BOUGH_OK;
     /* As reals, because model_max_length is often 10^30. */
     json_error_t error;
-    json_t *value = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
+    json_t *value;
+    bough_status status = parse_json(text, strlen(text), JSON_DECODE_INT_AS_REAL, &error, &value);
     bough_free(text);
+    TRY(status);
     if (!value)
         return FAIL(BOUGH_EFORMAT, "%s/%s is not valid JSON: line %d: %s", folder, name, error.line,
                     error.text);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 
+#include <errno.h>
 #include <jansson.h>
 #include <limits.h>
 #include <stdio.h>
@@ -29,7 +30,7 @@ bool is_folder(const char *path);
 
 /* Says "cannot ACTION PATH" and why, from errno. */
 void file_set_error(const char *action, const char *path);
-#define FAIL_FILE(action, path) (file_set_error(action, path), BOUGH_EIO)
+#define FAIL_FILE(action, path) (file_set_error(action, path), IO_STATUS())
 
 /* Opens a regular file to read, and gives its size. Anything else is refused without blocking. */
 bough_status file_open(const char *path, int *fd, uint64_t *size);

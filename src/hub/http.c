@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,8 +98,15 @@ static const char *system_bundle(CURL *curl)
     return NULL;
 }
 
+/* libcurl copies the text. */
+static bough_status set_text(CURL *curl, CURLoption option, const char *text)
+{
+    return curl_easy_setopt(curl, option, text) == CURLE_OUT_OF_MEMORY ? FAIL_NO_MEMORY()
+                                                                       : BOUGH_OK;
+}
+
 /* The curl program reads these variables, but the library doesn't. */
-static void set_certificates(CURL *curl)
+static bough_status set_certificates(CURL *curl)
 {
     const char *bundle = getenv("CURL_CA_BUNDLE"), *folder = getenv("SSL_CERT_DIR");
     if (bundle && *bundle)
@@ -106,8 +114,8 @@ static void set_certificates(CURL *curl)
     else
         bundle = getenv("SSL_CERT_FILE");
     if (!bundle || !*bundle) bundle = system_bundle(curl);
-    if (bundle) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
-    if (folder && *folder) curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+    if (bundle) TRY(set_text(curl, CURLOPT_CAINFO, bundle));
+    return folder && *folder ? set_text(curl, CURLOPT_CAPATH, folder) : BOUGH_OK;
 }
 
 static bough_status set_token(struct http *http, const char *token)
@@ -136,9 +144,11 @@ bough_status http_open(struct http *http, const char *endpoint, const char *toke
     TRY(path_format(&http->endpoint, "%s%s", endpoint, ends_with(endpoint, "/") ? "" : "/"));
     if (token) TRY(set_token(http, token));
 
+    errno = 0;
     CURL *curl = http->curl = curl_easy_init();
+    if (!curl && errno == ENOMEM) return FAIL_NO_MEMORY();
     if (!curl) return FAIL(BOUGH_ENETWORK, "libcurl could not be started");
-    curl_easy_setopt(curl, CURLOPT_USERAGENT, "bough/" BOUGH_VERSION);
+    TRY(set_text(curl, CURLOPT_USERAGENT, "bough/" BOUGH_VERSION));
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR,
                      starts_with(endpoint, "https:") ? "https" : "http,https");
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
@@ -149,8 +159,7 @@ bough_status http_open(struct http *http, const char *endpoint, const char *toke
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_bytes);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-    set_certificates(curl);
-    return BOUGH_OK;
+    return set_certificates(curl);
 }
 
 void http_close(struct http *http)
@@ -210,9 +219,9 @@ static bough_status perform(struct http *http, const struct http_request *reques
     char range[32], cause[CURL_ERROR_SIZE] = "";
     snprintf(range, sizeof range, "%" PRIu64 "-", request->offset);
     bool trusted = !answer->redirected && starts_with(url, http->endpoint.text);
-    curl_easy_setopt(curl, CURLOPT_URL, url);
+    TRY(set_text(curl, CURLOPT_URL, url));
+    TRY(set_text(curl, CURLOPT_RANGE, request->offset ? range : NULL));
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, trusted ? http->authorization : NULL);
-    curl_easy_setopt(curl, CURLOPT_RANGE, request->offset ? range : NULL);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
@@ -220,6 +229,7 @@ static bough_status perform(struct http *http, const struct http_request *reques
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
 
     TRY(transfer.status);
+    if (result == CURLE_OUT_OF_MEMORY) return FAIL_NO_MEMORY();
     long code = answer->code = response_code(curl);
     if (code >= 400) return fail_with_code(curl, answer);
     if (result == CURLE_OK || code >= 300) return read_headers(curl, answer);

@@ -1,6 +1,7 @@
 #include "hub/repo.h"
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/util.h"
 #include "hub/fields.h"
 #include "hub/progress.h"
@@ -150,7 +151,8 @@ static bough_status explain(const struct fetch *fetch, bough_status status)
 
 static bough_status read_page(struct repo *repo, const struct fetch *fetch)
 {
-    json_t *page = json_loadb(fetch->page, fetch->n_bytes, JSON_DECODE_INT_AS_REAL, NULL);
+    json_t *page;
+    TRY(parse_json(fetch->page, fetch->n_bytes, JSON_DECODE_INT_AS_REAL, NULL, &page));
     bough_status status = json_is_array(page)
                               ? BOUGH_OK
                               : FAIL(BOUGH_ENETWORK, "the answer is not a hub's JSON listing");

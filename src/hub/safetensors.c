@@ -3,6 +3,7 @@
 #include "hub/safetensors.h"
 
 #include "base/alloc.h"
+#include "base/json.h"
 #include "base/util.h"
 #include "hub/fields.h"
 #include "hub/files.h"
@@ -96,8 +97,8 @@ static bough_status read_header(struct shard *shard)
     if (!text) return FAIL_NO_MEMORY();
     bough_status status = file_read_at(shard->fd, shard->path, LENGTH_BYTES, text, length);
     if (status == BOUGH_OK)
-        shard->header =
-            json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL);
+        status = parse_json(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, NULL,
+                            &shard->header);
     bough_free(text);
     TRY(status);
     if (json_is_object(shard->header)) return BOUGH_OK;

@@ -29,6 +29,7 @@ bough_status bough_answer_pattern_compile(const char *regex, bough_answer_patter
         pcre2_compile((PCRE2_SPTR)regex, PCRE2_ZERO_TERMINATED,
                       PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT, &error,
                       &offset, NULL);
+    if (!code && error == PCRE2_ERROR_HEAP_FAILED) return FAIL_NO_MEMORY();
     if (!code)
         return FAIL(BOUGH_EINVAL, "%s, at offset %zu", describe(error, &(struct message){0}),
                     offset);
@@ -73,6 +74,7 @@ static bough_status find_last_match(const pcre2_code *code, pcre2_match_data *ma
         int n_groups = pcre2_match(code, (PCRE2_SPTR)text, n_bytes, at,
                                    PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK, match, context);
         if (n_groups == PCRE2_ERROR_NOMATCH) break;
+        if (n_groups == PCRE2_ERROR_NOMEMORY) return FAIL_NO_MEMORY();
         if (n_groups < 0)
             return FAIL(BOUGH_ELIMIT, "the answer's pattern gave up: %s",
                         describe(n_groups, &(struct message){0}));

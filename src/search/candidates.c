@@ -49,9 +49,14 @@ static bough_status make(bough_search *search, const struct head *head, bough_ca
     candidate.text = memcpy(record->tokens + candidate.n_tokens, text, candidate.n_bytes);
 
     /* A pattern that gives up on one reply leaves that one without an answer. */
-    if (bough_answer_find(search->options.answer, candidate.text, candidate.n_bytes,
-                          &candidate.answer, &candidate.n_answer_bytes) != BOUGH_OK)
-        log_line(BOUGH_LOG_WARNING, "%s", bough_last_error());
+    bough_status status =
+        bough_answer_find(search->options.answer, candidate.text, candidate.n_bytes,
+                          &candidate.answer, &candidate.n_answer_bytes);
+    if (status == BOUGH_ENOMEM) {
+        bough_free(record);
+        return status;
+    }
+    if (status != BOUGH_OK) log_line(BOUGH_LOG_WARNING, "%s", bough_last_error());
     record->candidate = candidate;
     record->spot = head->spot;
     *made = &record->candidate;

@@ -1,6 +1,7 @@
 /* From a schema's text to rules: one for the blanks, and then one for each value that is met. */
 #include "grammar/schema/schema.h"
 
+#include "base/json.h"
 #include "base/util.h"
 #include "grammar/schema/number.h"
 #include "grammar/schema/shape.h"
@@ -152,14 +153,14 @@ static bough_status parse(struct compiler *c, const char *text, size_t n_bytes)
 {
     const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_error_t error;
-    c->root = json_loadb(text, n_bytes, flags, &error);
+    TRY(parse_json(text, n_bytes, flags, &error, &c->root));
     c->rounded = !c->root && json_error_code(&error) == json_error_numeric_overflow;
-    if (c->rounded) c->root = json_loadb(text, n_bytes, flags | JSON_DECODE_INT_AS_REAL, &error);
+    if (c->rounded)
+        TRY(parse_json(text, n_bytes, flags | JSON_DECODE_INT_AS_REAL, &error, &c->root));
     if (json_is_object(c->root) || json_is_boolean(c->root)) return BOUGH_OK;
     if (c->root)
         return FAIL(BOUGH_EGRAMMAR, "line 1, column 1: a schema must be an object, true or false");
     enum json_error_code code = json_error_code(&error);
-    if (code == json_error_out_of_memory) return FAIL_NO_MEMORY();
     return FAIL(code == json_error_stack_overflow ? BOUGH_ELIMIT : BOUGH_EGRAMMAR,
                 "line %d, column %d: %s", error.line, MAX(error.column, 1), error.text);
 }
