@@ -3,6 +3,8 @@ bough_c_test(chat test_chat.c vocabulary.c)
 bough_python_test(jinja test_jinja.py)
 bough_python_test(templates test_templates.py)
 
+bough_shortage_test(dialects.c vocabulary.c)
+
 add_executable(render render.c)
 target_link_libraries(render PRIVATE test_support)
 

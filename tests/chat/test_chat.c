@@ -283,25 +283,6 @@ TEST(a_missing_or_broken_template_is_refused)
     bough_model_free(model);
 }
 
-TEST(each_allocation_may_fail)
-{
-    bough_model *model = sentencepiece_load((struct sentencepiece){.template = TAGGED});
-    const bough_message messages[] = {MESSAGE("system", "a<tool>b"), MESSAGE("user", "x<s>")};
-    const bough_attachment attachment = {0, picture, 1};
-    int n_failures = 0;
-    for (long left = -1; left < 0; n_failures++) {
-        left = n_failures;
-        mem_set_hook(fail_nth, &left);
-        bough_status status = try_chat(model, messages, 2);
-        if (status == BOUGH_OK)
-            status = try_stream(model, messages + 1, 1, options_of(&attachment, 1, true));
-        mem_set_hook(NULL, NULL);
-        assert_int_equal(status, left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
-    }
-    assert_true(n_failures > 8);
-    bough_model_free(model);
-}
-
 int main(void)
 {
     smol = real_model_load("q8_0", true);
@@ -317,7 +298,6 @@ int main(void)
         cmocka_unit_test(bad_attachments_and_turns_are_refused),
         cmocka_unit_test(bad_conversations_are_refused),
         cmocka_unit_test(a_missing_or_broken_template_is_refused),
-        cmocka_unit_test(each_allocation_may_fail),
     };
     int n_failed = cmocka_run_group_tests(tests, NULL, NULL);
     bough_model_free(smol);

@@ -395,33 +395,6 @@ TEST(time_is_linear)
     bough_reply_form_free(form);
 }
 
-TEST(any_allocation_may_fail)
-{
-    bough_template *chat = style_template(NULL, BARE);
-    bough_reply_options options = tool_options();
-    set_format(&options, BOUGH_GRAMMAR_REGEX, "a");
-    char *text = mem_printf("<think>a</think>\n\n%s", STYLES[BARE].calls);
-    for (long n = 0, n_left = -1; n_left < 0; n++) {
-        n_left = n;
-        mem_set_hook(fail_nth, &n_left);
-        bough_reply_form *form = NULL;
-        bough_reply *reply = NULL;
-        bough_reply_parts parts = {0};
-        bough_status status = bough_reply_form_create(chat, &options, &form);
-        if (status == BOUGH_OK) status = bough_reply_create(form, &reply);
-        if (status == BOUGH_OK) status = bough_reply_feed(reply, text, strlen(text), NULL, NULL);
-        if (status == BOUGH_OK) status = bough_reply_finish(reply, NULL, NULL);
-        if (status == BOUGH_OK) status = bough_reply_get_parts(reply, &parts, sizeof parts);
-        mem_set_hook(NULL, NULL);
-        assert_int_equal(status, n_left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
-        assert_int_equal(parts.n_calls, status == BOUGH_OK);
-        bough_reply_free(reply);
-        bough_reply_form_free(form);
-    }
-    bough_free(text);
-    bough_template_free(chat);
-}
-
 int main(void)
 {
     rng = rng_start(9);
@@ -440,7 +413,6 @@ int main(void)
         cmocka_unit_test(the_prompt_says_whether_reasoning_has_begun),
         cmocka_unit_test(it_does_not_matter_how_a_reply_is_cut),
         cmocka_unit_test(time_is_linear),
-        cmocka_unit_test(any_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

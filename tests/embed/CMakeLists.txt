@@ -4,6 +4,8 @@ bough_c_test(encoder_inputs test_inputs.c)
 bough_c_test(encoder_files test_files.c)
 bough_python_test(cli_embed test_commands.py)
 
+bough_shortage_test()
+
 add_test(NAME example_ask_folder
          COMMAND ask_folder ${PROJECT_SOURCE_DIR}/examples/notes "Where is the key to the shed?")
 set_tests_properties(example_ask_folder PROPERTIES

@@ -1,5 +1,4 @@
 /* The encoder on tiny models, against stock llama.cpp reading one input at a time. */
-#include "base/alloc.h"
 #include "base/util.h"
 #include "engine/encoder.h"
 #include "engine/model.h"
@@ -298,51 +297,6 @@ TEST(an_aborted_call_leaves_the_encoder_usable)
     }
 }
 
-static bough_status use(bough_model *model, bough_pooling pooling, bough_encoder **encoder,
-                        float *results)
-{
-    const bough_input texts[] = {{.text = "the cat", .n = 7}, {.text = "a b c the", .n = 9}};
-    bough_encoder_options options = options_for(pooling);
-    options.n_context = options.n_microbatch = 16;
-    if (!*encoder) TRY(bough_encoder_create(model, &options, encoder));
-    bough_token *tokens;
-    TRY(bough_encoder_tokenize(*encoder, "ca\xCC\x81t", 5, &tokens, &(size_t){0}));
-    bough_free(tokens);
-    if (pooling == BOUGH_POOL_RANK)
-        return bough_encoder_rerank(*encoder, texts, texts, 2, 0, results, NULL, 0);
-    return bough_encoder_embed(*encoder, texts, 2, 0, results, NULL, 0);
-}
-
-TEST(each_allocation_may_fail)
-{
-    bough_model *model = tiny_model(TINY_BERT);
-    const bough_pooling poolings[] = {BOUGH_POOL_MEAN, BOUGH_POOL_RANK};
-    for (size_t p = 0; p < COUNT_OF(poolings); p++) {
-        float expected[2 * WIDTH] = {0}, got[2 * WIDTH] = {0};
-        bough_encoder *encoder = NULL;
-        assert_ok(use(model, poolings[p], &encoder, expected));
-        bough_encoder_free(encoder);
-
-        size_t n_failures = 0;
-        for (long nth = 0, n_left = -1; n_left < 0; nth++) {
-            n_left = nth;
-            encoder = NULL;
-            mem_set_hook(fail_nth, &n_left);
-            bough_status status = use(model, poolings[p], &encoder, got);
-            mem_set_hook(NULL, NULL);
-            if (status != BOUGH_OK) { /* a kernel without memory leaves its node to llama.cpp */
-                assert_fails(status, BOUGH_ENOMEM, "memory");
-                assert_ok(use(model, poolings[p], &encoder, got));
-                n_failures++;
-            }
-            check_close(got, expected, COUNT_OF(got), "after a failed allocation");
-            bough_encoder_free(encoder);
-        }
-        assert_true(n_failures > 10);
-    }
-    bough_model_free(model);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -354,7 +308,6 @@ int main(void)
         cmocka_unit_test(b42_b43_a_score_depends_on_its_pair_alone),
         cmocka_unit_test(a_wrong_model_or_option_is_refused),
         cmocka_unit_test(an_aborted_call_leaves_the_encoder_usable),
-        cmocka_unit_test(each_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -12,6 +12,8 @@ target_compile_definitions(test_vision PRIVATE $<$<BOOL:${BOUGH_SANITIZE}>:SANIT
 bough_c_test(image_place test_image_place.c tiny_projector.c)
 target_link_libraries(test_image_place PRIVATE mtmd)
 
+bough_shortage_test(tiny_projector.c)
+
 # The sanitizers make the real encoder ten times slower. The tiny ones run the same code.
 if(NOT BOUGH_SANITIZE)
   add_test(NAME example_ask_picture

@@ -417,26 +417,6 @@ TEST(what_we_do_not_read_is_named)
     free(file.bytes);
 }
 
-TEST(each_allocation_may_fail)
-{
-    for (int kind = 0; kind < N_SAMPLE_FILES; kind++) {
-        struct file file = sample_file(kind);
-        struct pixels got;
-        long n_failed = 0;
-        for (;; n_failed++) {
-            long n_left = n_failed;
-            mem_set_hook(fail_nth, &n_left);
-            bough_status status = decode(file, &got);
-            mem_set_hook(NULL, NULL);
-            if (status == BOUGH_OK) break;
-            assert_int_equal(status, BOUGH_ENOMEM);
-        }
-        CHECK(n_failed == 3 && got.width == HEIGHT, "%ld allocations", n_failed);
-        bough_free(got.rgb);
-        free(file.bytes);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -450,7 +430,6 @@ int main(void)
         cmocka_unit_test(data_past_the_last_row_is_not_all_inflated),
         cmocka_unit_test(a_million_jpeg_segments_are_skipped),
         cmocka_unit_test(what_we_do_not_read_is_named),
-        cmocka_unit_test(each_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

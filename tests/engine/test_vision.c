@@ -1,5 +1,4 @@
 /* Tiny projectors: their segments, their rows on each tier of kernels, and what is refused. */
-#include "base/alloc.h"
 #include "base/util.h"
 #include "engine/tiny_projector.h"
 #include "kernels/kernels.h"
@@ -293,35 +292,6 @@ TEST(bad_arguments_are_refused)
     bough_projector_free(projector);
 }
 
-/* A kernel that gets no memory leaves its node to llama.cpp, so not every failure shows. */
-TEST(each_allocation_may_fail)
-{
-    bough_projector *projector = projector_of(PROJECTOR_ANY_SIZE, one_thread());
-    bough_image *expected;
-    assert_ok(encode_noise(projector, 32, 24, &expected));
-    bough_projector_free(projector);
-
-    const char *path = tiny_projector(PROJECTOR_ANY_SIZE, TINY_WIDTH, NULL);
-    bough_model *model = tiny_model_with_text(TINY_PLAIN);
-    bough_projector_options options = one_thread();
-    for (long failing = 0, n_left = -1; n_left < 0; failing++) {
-        bough_image *image = NULL;
-        projector = NULL, n_left = failing;
-        mem_set_hook(fail_nth, &n_left);
-        bough_status status = bough_projector_load(model, path, &options, &projector);
-        if (status == BOUGH_OK) status = encode_noise(projector, 32, 24, &image);
-        mem_set_hook(NULL, NULL);
-        if (status == BOUGH_OK)
-            check_image(image, expected, 3e-3F);
-        else
-            CHECK(status == BOUGH_ENOMEM && n_left < 0 && !image, "%s", bough_last_error());
-        bough_image_free(image);
-        bough_projector_free(projector);
-    }
-    bough_image_free(expected);
-    bough_model_free(model);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -333,7 +303,6 @@ int main(void)
         cmocka_unit_test(a_file_that_is_no_projector_is_refused),
         cmocka_unit_test(a_missing_or_mistyped_key_does_not_abort),
         cmocka_unit_test(bad_arguments_are_refused),
-        cmocka_unit_test(each_allocation_may_fail),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

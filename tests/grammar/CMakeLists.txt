@@ -3,6 +3,8 @@ foreach(name masks matcher schema triggers)
   bough_c_test(${name} test_${name}.c toy.c)
 endforeach()
 
+bough_shortage_test()
+
 # The leaves of schemas.
 bough_c_test(format test_format.c)
 bough_c_test(number test_number.c)

@@ -7,6 +7,9 @@ foreach(subject methods vote ends)
   target_link_libraries(test_search_${subject} PRIVATE tree_rig PkgConfig::jansson)
 endforeach()
 
+bough_shortage_test(toy.c)
+target_link_libraries(test_search_shortage PRIVATE tree_rig)
+
 add_test(NAME example_verified_search
          COMMAND verified_search HuggingFaceTB/SmolLM2-135M-Instruct 221)
 set_tests_properties(example_verified_search PROPERTIES

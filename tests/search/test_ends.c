@@ -1,5 +1,4 @@
 /* What holds for every method: settings, budgets, and every way that a search can end. */
-#include "base/alloc.h"
 #include "search/toy.h"
 
 #include <jansson.h>
@@ -221,42 +220,6 @@ TEST(a_reply_is_left_when_the_scorer_gives_all_of_them_up)
     }
 }
 
-static bough_status pass_all(bough_candidate *const *candidates, size_t n, void *user)
-{
-    (void)user;
-    for (size_t i = 0; i < n; i++) candidates[i]->score = (double)strcspn(candidates[i]->text, "c");
-    return BOUGH_OK;
-}
-
-TEST(each_failed_allocation_is_a_status_and_leaves_nothing_behind)
-{
-    bough_branch root = toy_open(TINY_PLAIN, 8);
-    for (int mode = 0; mode < N_MODES; mode++) {
-        bough_search_options options = mode_on(root, mode, NULL);
-        options.max_tokens = options.width = 3;
-        options.scorer = pass_all;
-        options.stop_early = mode >= N_METHODS;
-        options.scores_unfinished = mode % 2;
-        for (long nth = 0, n_left = -1; n_left < 0; nth++) {
-            n_left = nth;
-            mem_set_hook(fail_nth, &n_left);
-            bough_search *search = NULL;
-            char *text = NULL;
-            bough_status status = bough_search_create(tree, root, &options, &search);
-            if (status == BOUGH_OK) status = bough_search_run(search);
-            if (status == BOUGH_OK)
-                status = bough_search_write_tree(search, (bough_tree_format)(mode % 2), &text,
-                                                 &(size_t){0});
-            mem_set_hook(NULL, NULL);
-            assert_true(status == BOUGH_OK || (status == BOUGH_ENOMEM && n_left < 0));
-            assert_int_equal(pressure().n_branches, 1);
-            assert_int_equal(pressure().n_cells_used, TOY_PROMPT);
-            bough_free(text);
-            bough_search_free(search);
-        }
-    }
-}
-
 TEST(replies_that_do_not_fit_the_cache_together_take_turns)
 {
     OPEN(TINY_PLAIN, .n_cells = 256, .n_sequences = 8);
@@ -392,7 +355,6 @@ int main(void)
         cmocka_unit_test(budgets_cancelling_and_failures_leave_the_best_so_far),
         cmocka_unit_test(a_scorer_sees_each_reply_once_and_can_end_the_search),
         cmocka_unit_test(a_reply_is_left_when_the_scorer_gives_all_of_them_up),
-        cmocka_unit_test(each_failed_allocation_is_a_status_and_leaves_nothing_behind),
         cmocka_unit_test(replies_that_do_not_fit_the_cache_together_take_turns),
         cmocka_unit_test(searches_share_passes_and_outlive_their_branch_and_tree),
         cmocka_unit_test(bad_options_are_refused_by_name),

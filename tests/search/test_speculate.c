@@ -1,5 +1,4 @@
 /* Drafters: the text is that of plain generation, and guesses are made where they pay. */
-#include "base/alloc.h"
 #include "support/real_model.h"
 #include "tree/rig.h"
 
@@ -287,29 +286,6 @@ TEST(bad_drafts_are_refused_by_cause)
     assert_fails(bough_drafter_create(tree, &options, &none), BOUGH_EINVAL, "token_cost");
 }
 
-TEST(each_allocation_of_a_step_can_fail)
-{
-    for (int uses_model = 0; uses_model < 2; uses_model++) {
-        for (long nth = 0, n_left = -1; n_left < 0; nth++) {
-            OPEN(TINY_PLAIN, .n_cells = 256, .kernels = "off");
-            bough_drafter *drafter = drafter_of(uses_model ? tiny_model(TINY_PLAIN) : NULL, 0, 3);
-            bough_branch root = prompt_with(5, 0, 1), pair[2];
-            generate(root, 1, NULL);
-            assert_ok(bough_branch_fork_many(tree, root, 0, 2, pair));
-            uint64_t before = fingerprint(pair[1]);
-            size_t gained[2];
-            n_left = nth;
-            mem_set_hook(fail_nth, &n_left);
-            bough_status status = bough_tree_speculate(tree, drafter, pair, 2, NULL, gained);
-            mem_set_hook(NULL, NULL);
-            assert_true(status == BOUGH_OK ||
-                        (status == BOUGH_ENOMEM && fingerprint(pair[1]) == before));
-            assert_int_equal(n_differing(drafter, pair[1], 1, 6), 0);
-            bough_drafter_free(drafter);
-        }
-    }
-}
-
 /* In F16, where the batch's shape moves logits by less than the margins of this text. */
 TEST(a_real_model_copies_its_prompt_in_few_passes)
 {
@@ -347,7 +323,6 @@ int main(void)
         cmocka_unit_test(guesses_keep_to_the_grammar),
         cmocka_unit_test(a_draft_without_room_rests_and_the_branch_goes_on),
         cmocka_unit_test(bad_drafts_are_refused_by_cause),
-        cmocka_unit_test(each_allocation_of_a_step_can_fail),
         cmocka_unit_test(a_real_model_copies_its_prompt_in_few_passes),
     };
     return RUN(tests);

@@ -8,6 +8,9 @@ endforeach()
 
 bough_c_test(snapshot_fingerprint test_fingerprint.c)
 
+bough_shortage_test()
+target_link_libraries(test_snapshot_shortage PRIVATE snapshot_grove tree_rig)
+
 # Built and run by `make fuzz`.
 add_executable(fuzz_snapshot EXCLUDE_FROM_ALL fuzz_snapshot.c)
 target_link_libraries(fuzz_snapshot PRIVATE snapshot_grove tree_rig)

@@ -1,5 +1,4 @@
 /* Snapshots that are cut, changed, foreign or from the future, and loads that run out of memory. */
-#include "base/alloc.h"
 #include "engine/model.h"
 #include "snapshot/format.h"
 #include "snapshot/grove.h"
@@ -211,60 +210,6 @@ TEST(small_changes_are_refused_or_harmless)
 
 /* ---- Failures ---------------------------------------------------------------------------- */
 
-TEST(each_allocation_of_a_load_may_fail)
-{
-    const enum tiny_kind kinds[] = {TINY_PLAIN, TINY_HYBRID};
-    for (size_t k = 0; k < COUNT_OF(kinds); k++) {
-        struct bytes saved = grove_bytes(kinds[k], 4);
-        bough_branch live = prompt(10), loaded[N_GROVE] = {0};
-        const uint64_t before = fingerprint(live);
-        const bough_tree_info memory = pressure();
-        for (long nth = 0;; nth++) {
-            long n_left = nth;
-            mem_set_hook(fail_nth, &n_left);
-            bough_status status = try_load(saved, loaded);
-            mem_set_hook(NULL, NULL);
-            if (status == BOUGH_OK) {
-                CHECK(n_left >= 0 && nth > 100, "allocation %ld failed unnoticed", nth);
-                break;
-            }
-            assert_fails(status, BOUGH_ENOMEM, "out of memory");
-            assert_int_equal(loaded[0], 0);
-            assert_int_equal(fingerprint(live), before);
-            assert_int_equal(pressure().n_parked_bytes, memory.n_parked_bytes);
-            assert_int_equal(pressure().n_logits_bytes, memory.n_logits_bytes);
-            expect_engine_agrees();
-        }
-        expect_fresh(loaded[FORGETFUL]);
-        assert_ok(bough_branch_step(tree, live, 3));
-        expect_fresh(live);
-        bough_free(saved.at);
-    }
-}
-
-TEST(each_allocation_of_a_save_may_fail)
-{
-    bough_branch branches[N_GROVE];
-    OPEN_WITH_TEXT(TINY_HYBRID, .n_sequences = 16);
-    grow_grove(branches);
-    track_grove(branches);
-    const uint64_t before = fingerprint(branches[UNMASKED]);
-    void *bytes = NULL;
-    size_t n_bytes = 0;
-    for (long nth = 0; !bytes; nth++) {
-        long n_left = nth;
-        mem_set_hook(fail_nth, &n_left);
-        bough_status status = bough_tree_save_memory(tree, NULL, &bytes, &n_bytes);
-        mem_set_hook(NULL, NULL);
-        assert_int_equal(status, n_left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
-        assert_int_equal(fingerprint(branches[UNMASKED]), before);
-        expect_engine_agrees();
-    }
-    assert_ok(try_load((struct bytes){bytes, n_bytes}, branches));
-    expect_fresh(branches[FORGETFUL]);
-    bough_free(bytes);
-}
-
 TEST(a_failed_first_pass_fails_the_load)
 {
     bough_branch branches[N_GROVE];
@@ -303,8 +248,6 @@ int main(void)
         cmocka_unit_test(the_format_can_grow),
         cmocka_unit_test(what_would_mislead_the_tree_is_malformed),
         cmocka_unit_test(small_changes_are_refused_or_harmless),
-        cmocka_unit_test(each_allocation_of_a_load_may_fail),
-        cmocka_unit_test(each_allocation_of_a_save_may_fail),
         cmocka_unit_test(a_failed_first_pass_fails_the_load),
         cmocka_unit_test(a_bias_has_to_fit_the_tree),
     };

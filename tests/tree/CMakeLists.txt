@@ -20,7 +20,14 @@ bough_c_test(tree_random test_random.c twins.c)
 target_link_libraries(test_tree_random PRIVATE tree_rig)
 
 bough_c_test(tree_costs test_costs.c)
+
+bough_shortage_test()
+target_link_libraries(test_tree_shortage PRIVATE tree_rig)
+
 bough_c_test(tree_real test_real.c)
+
+bough_c_test(tree_threads test_threads.c ../chat/dialects.c)
+target_link_libraries(test_tree_threads PRIVATE PkgConfig::xxhash)
 
 add_test(NAME example_best_of_n
          COMMAND best_of_n HuggingFaceTB/SmolLM2-135M-Instruct "What is the capital of France?")

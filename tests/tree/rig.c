@@ -78,6 +78,13 @@ void rig_open(bough_model *opened, bough_tree_options options)
     assert_ok(bough_tree_create(model, &options, &tree));
 }
 
+void rig_free_tree(void)
+{
+    bough_tree_free(tree);
+    tree = NULL;
+    watched = NULL;
+}
+
 void rig_close(void)
 {
     if (stock) llama_free(stock);

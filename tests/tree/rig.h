@@ -32,6 +32,9 @@ extern struct spy {
 void rig_open(bough_model *opened, bough_tree_options options);
 void rig_close(void);
 
+/* For a test that makes `tree` itself, many times over on one model. */
+void rig_free_tree(void);
+
 #define OPEN(kind, ...) rig_open(tiny_model(kind), (bough_tree_options){.size = 0, __VA_ARGS__})
 #define OPEN_WITH_TEXT(kind, ...)                                                                  \
     rig_open(tiny_model_with_text(kind), (bough_tree_options){.size = 0, __VA_ARGS__})
