@@ -6,6 +6,7 @@ project(bough VERSION ${version} LANGUAGES C)
 
 option(BOUGH_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BOUGH_SANITIZE "Build with ASan and UBSan" OFF)
+option(BOUGH_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 option(BOUGH_CUDA "Build bough_cuda, the bias batch for CUDA devices" OFF)
 option(BOUGH_WERROR "Treat warnings as errors" OFF)
 
@@ -21,6 +22,9 @@ if(BOUGH_SANITIZE)
   list(APPEND c_options -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
+elseif(BOUGH_SANITIZE_THREADS)
+  list(APPEND c_options -fsanitize=thread)
+  add_link_options(-fsanitize=thread)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>") # nvcc takes none of them
 
@@ -31,6 +35,13 @@ target_link_libraries(bough PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 foreach(layer base kernels grammar engine sample track tree draft search jinja chat hub vocab embed snapshot)
   add_subdirectory(src/${layer})
 endforeach()
+
+if(BOUGH_SANITIZE_THREADS)
+  # The SIMD tiers keep no state, and ThreadSanitizer would check each of their loads.
+  get_property(tiers DIRECTORY src/kernels PROPERTY BUILDSYSTEM_TARGETS)
+  list(REMOVE_ITEM tiers bough_kernels)
+  set_property(TARGET ${tiers} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
 
 if(BOUGH_CUDA)
   enable_language(CUDA)

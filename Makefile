@@ -17,7 +17,8 @@ SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|enc
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
 .PHONY: accuracy bench-growth
-.PHONY: all demo test cases compare-images sanitize lint soak soak-serve fuzz bench bench-grammar \
+.PHONY: all demo test cases compare-images sanitize thread-test lint soak soak-serve \
+    fuzz bench bench-grammar \
     test-tiers fuzz-api evaluation screenshot cuda-test cuda-bench clean
 .PHONY: accuracy bench-growth
 .PHONY: install abi
@@ -63,6 +64,10 @@ test-tiers: all
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitize
+
+# The preset builds and runs only what has threads.
+thread-test:
+	@$(MAKE) --no-print-directory test PRESET=thread
 
 lint: all
 	@$(DEPS) scripts/lint

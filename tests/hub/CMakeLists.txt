@@ -1,5 +1,5 @@
 add_executable(pull_faults pull_faults.c)
-target_link_libraries(pull_faults PRIVATE test_support)
+target_link_libraries(pull_faults PRIVATE test_shortage)
 
 add_executable(stock stock.c)
 target_link_libraries(stock PRIVATE mtmd llama)

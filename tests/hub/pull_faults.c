@@ -1,6 +1,6 @@
 /* bough_pull() through failed allocations and stops: pull_faults ENDPOINT NAME CACHE [TESTS].
  * The Python tests run it against their mock hub. */
-#include "support/test.h"
+#include "support/shortage.h"
 
 #include "base/alloc.h"
 #include "hub/files.h"
@@ -11,31 +11,32 @@
 static const char *name;
 static bough_pull_options options;
 
-static bool count_down(size_t n_bytes, void *left)
+static void note_file(char *path)
 {
-    (void)n_bytes;
-    return (*(int *)left)-- != 0;
+    int fd;
+    uint64_t size;
+    assert_ok(file_open(path, &fd, &size));
+    char *bytes = mem_alloc(size, 1);
+    assert_ok(file_read_at(fd, path, 0, bytes, size));
+    NOTE_ARRAY(bytes, size);
+    close(fd);
+    bough_free(bytes);
+    bough_free(path);
+}
+
+static void pull(void)
+{
+    path_remove(options.cache_dir);
+    char *path;
+    SURVIVE(bough_pull(name, &options, &path));
+    note_file(path);
+    SURVIVE(bough_pull_projector(name, &options, &path));
+    if (path) note_file(path);
 }
 
 TEST(each_allocation_may_fail)
 {
-    for (int n = 0;; n++) {
-        path_remove(options.cache_dir);
-        int left = n;
-        char *path;
-        mem_set_hook(count_down, &left);
-        bough_status status = bough_pull(name, &options, &path);
-        if (status == BOUGH_OK) {
-            bough_free(path);
-            status = bough_pull_projector(name, &options, &path);
-        }
-        mem_set_hook(NULL, NULL);
-        bough_free(path);
-        assert_int_equal(status, left < 0 ? BOUGH_ENOMEM : BOUGH_OK);
-        if (left < 0) continue;
-        assert_true(n > 5);
-        return;
-    }
+    fail_each_call_stack(pull);
 }
 
 static bool stop_at(bough_pull_stage stage, const char *item, uint64_t done, uint64_t total,

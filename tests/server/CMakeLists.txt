@@ -4,6 +4,13 @@ add_subdirectory(sched)
 set(files test_client.py test_completions.py test_chats.py test_retrieval.py test_bad_input.py
           test_guards.py)
 bough_python_test(trees test_trees.py test_tree_life.py test_tree_snapshots.py test_openapi.py)
+bough_python_test(crowd test_crowd.py)
+
+# Of the routes' other tests, those in which clients meet.
+if(BOUGH_SANITIZE_THREADS)
+  set(meetings "disconnect or many_requests or is_stopped or closed_connection or sigterm")
+  bough_python_test(server_threads test_tree_life.py test_guards.py -k ${meetings})
+endif()
 
 bough_python_test(nginx -rs test_nginx.py)
 set_tests_properties(nginx PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED .*needs nginx")
