@@ -16,12 +16,9 @@ SEEDED_TESTS := $(SEEDED_TESTS)|masks|triggers|number|format|regex_random|gbnf_r
 SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|encoder|encoder_inputs|judge|snapshot_damage
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
-.PHONY: accuracy bench-growth
-.PHONY: all demo test cases compare-images sanitize thread-test lint soak soak-serve \
-    fuzz bench bench-grammar \
-    test-tiers fuzz-api evaluation screenshot cuda-test cuda-bench clean
-.PHONY: accuracy bench-growth
-.PHONY: install abi
+.PHONY: all install abi wheel demo clean lint screenshot
+.PHONY: test test-tiers test-threads test-ray test-wheel cases compare-images sanitize cuda-test
+.PHONY: soak soak-serve fuzz fuzz-api bench bench-grammar bench-growth accuracy evaluation cuda-bench
 
 # $(call build,FLAGS) configures and builds.
 build = $(DEPS) sh -c 'cmake --preset $(PRESET) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null && \
@@ -66,7 +63,7 @@ sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitize
 
 # The preset builds and runs only what has threads.
-thread-test:
+test-threads:
 	@$(MAKE) --no-print-directory test PRESET=thread
 
 lint: all
@@ -128,13 +125,10 @@ build/cuda/test build/cuda/bench: $(CUDA_SOURCES) $(CUDA_HEADERS)
 	$(NVCC) $(NVCC_FLAGS) -D_GNU_SOURCE -Iinclude -Isrc -Itests $(filter-out %.h,$^) -o $@
 
 # On a cluster of its own, on the loopback.
-.PHONY: test-ray
 test-ray: all
 	@PYTHONPATH='$(CURDIR)/build/python:$(CURDIR)/bench' $(DEPS) tests/support/pytest tests/ray
 
 # A wheel for other machines bundles the pinned libraries, and never this machine's.
-.PHONY: accuracy bench-growth
-.PHONY: wheel test-wheel
 wheel:
 	@BOUGH_DEPS=conda $(DEPS) scripts/wheel
 

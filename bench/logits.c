@@ -52,7 +52,7 @@ int main(int argc, char **argv)
         must(bough_tree_decode(tree, runs, n));
         for (size_t b = 0; b < n; b++) {
             const float *logits;
-            must(bough_branch_logits(tree, runs[b].branch, &logits));
+            must(bough_branch_get_logits(tree, runs[b].branch, &logits));
             check(fseek(file, (long)((b * stretch + i) * row_bytes), SEEK_SET) == 0 &&
                       fwrite(logits, row_bytes, 1, file) == 1,
                   "cannot write the file");

@@ -64,7 +64,8 @@ static void write_values(const struct ggml_tensor *tensor, FILE *file)
             state = state * 1664525 + 1013904223;
             values[i] = tensor->type == GGML_TYPE_F32 ? 1 : (float)(int32_t)state * 0x1p-36F;
         }
-        check(pools[tensor->type] = malloc(pool_bytes), "out of memory");
+        pools[tensor->type] = malloc(pool_bytes);
+        check(pools[tensor->type], "out of memory");
         ggml_quantize_chunk(tensor->type, values, pools[tensor->type], 0, 1, POOL_VALUES, NULL);
     }
     for (size_t left = ggml_nbytes(tensor), n; left; left -= n) {

@@ -120,8 +120,8 @@ static json_t *texts_json(const struct bench *bench)
         const char *text;
         size_t n_bytes;
         bough_text_cursor cursor = {bench->assets.prompt.n_cells, 0};
-        if (bough_branch_text(bench->tree, bench->branches[HELD][i], &cursor, 0, &text, &n_bytes) !=
-                BOUGH_OK ||
+        if (bough_branch_get_text(bench->tree, bench->branches[HELD][i], &cursor, 0, &text,
+                                  &n_bytes) != BOUGH_OK ||
             json_array_append_new(texts, json_stringn(text, n_bytes)) != 0) {
             json_decref(texts);
             return NULL;

@@ -58,7 +58,7 @@ static bough_status open_search(struct generation *generation, struct outcome *o
 static bough_status prepare(struct generation *generation, struct outcome *outcome,
                             const bough_branch **branches, size_t *n)
 {
-    return outcome_note(outcome, bough_search_branches(generation->search, branches, n));
+    return outcome_note(outcome, bough_search_get_branches(generation->search, branches, n));
 }
 
 /* After Ctrl-C the verifier has skipped candidates, so the step does not count as a whole one. */
@@ -81,7 +81,7 @@ static bough_status take_candidates(struct generation *generation, struct outcom
 {
     const bough_candidate *const *candidates;
     size_t n;
-    TRY(bough_search_candidates(generation->search, &candidates, &n));
+    TRY(bough_search_get_candidates(generation->search, &candidates, &n));
     struct reply *replies = calloc(n + 1, sizeof *replies);
     if (!replies) return outcome_no_memory(outcome);
     free(outcome->replies);
@@ -114,7 +114,7 @@ static void write_tree(const struct generation *generation, struct outcome *outc
         extension && (strcasecmp(extension, ".dot") == 0 || strcasecmp(extension, ".gv") == 0);
     char *text = NULL;
     size_t n_bytes;
-    if (bough_search_write_tree(generation->search, is_dot ? BOUGH_TREE_DOT : BOUGH_TREE_JSON,
+    if (bough_search_write_tree(generation->search, is_dot ? BOUGH_SEARCH_DOT : BOUGH_SEARCH_JSON,
                                 &text, &n_bytes) != BOUGH_OK)
         snprintf(outcome->tree_error, sizeof outcome->tree_error, "%s", bough_last_error());
     else if (!file_replace(path, text, n_bytes))

@@ -111,7 +111,7 @@ int constraint_compile(struct constraint *constraint, bough_model *model, bough_
     *grammar = NULL;
     if (!constraint_given(constraint)) return EXIT_OK;
     bough_vocab *vocab = NULL;
-    int code = model ? exit_code(bough_model_vocab(model, &vocab)) : EXIT_OK;
+    int code = model ? exit_code(bough_model_get_vocab(model, &vocab)) : EXIT_OK;
     if (code != EXIT_OK || compile(constraint, vocab, grammar) == BOUGH_OK) return code;
     return fail("%s: %s%s", constraint->source.name, bough_last_error(),
                 !model && lacks_vocabulary(constraint) ? "; give -m MODEL" : "");

@@ -77,8 +77,8 @@ static int show_new(const struct session *session, struct growth *growth, size_t
 {
     const char *text;
     size_t n_bytes;
-    TRY_EXIT(bough_branch_text(session->tree, growth->leaves[i], &growth->unshown[i], flags, &text,
-                               &n_bytes));
+    TRY_EXIT(bough_branch_get_text(session->tree, growth->leaves[i], &growth->unshown[i], flags,
+                                   &text, &n_bytes));
     screen_write_result(text, n_bytes);
     if (n_bytes > 0) growth->in_line = text[n_bytes - 1] != '\n';
     stdout_flush();

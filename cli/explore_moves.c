@@ -122,7 +122,7 @@ int explore_list_choices(struct session *session, bough_choice *choices, size_t 
     TRY(decode_code(bough_tree_flush(tree, &session->current, 1)));
     if (!session_info(session, session->current).has_logits)
         TRY(decode_code(bough_branch_replay(tree, session->current)));
-    TRY(decode_code(bough_branch_top_tokens(tree, session->current, 0, choices, *n, n, NULL)));
+    TRY(decode_code(bough_branch_get_top_tokens(tree, session->current, 0, choices, *n, n, NULL)));
     return *n > 0 ? EXIT_OK : fail("no token can come next");
 }
 

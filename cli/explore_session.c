@@ -35,7 +35,7 @@ bough_token session_last_token(const struct session *session, bough_branch branc
 {
     const bough_token *last;
     size_t n = session_info(session, branch).n_tokens;
-    if (n == 0 || bough_branch_tokens(session->tree, branch, n - 1, &last, &n) != BOUGH_OK)
+    if (n == 0 || bough_branch_get_tokens(session->tree, branch, n - 1, &last, &n) != BOUGH_OK)
         return BOUGH_NO_TOKEN;
     return *last;
 }
@@ -47,11 +47,11 @@ int session_count_inherited(const struct session *session, bough_branch branch, 
     if (!parent) return EXIT_OK;
     const bough_token *tokens;
     size_t n_theirs, n_ours = 0;
-    TRY_EXIT(bough_branch_tokens(session->tree, parent, 0, &tokens, &n_theirs));
+    TRY_EXIT(bough_branch_get_tokens(session->tree, parent, 0, &tokens, &n_theirs));
     bough_token *theirs = malloc((n_theirs + 1) * sizeof *theirs);
     if (!theirs) return fail("out of memory");
     memcpy(theirs, tokens, n_theirs * sizeof *theirs);
-    int code = exit_code(bough_branch_tokens(session->tree, branch, 0, &tokens, &n_ours));
+    int code = exit_code(bough_branch_get_tokens(session->tree, branch, 0, &tokens, &n_ours));
     while (*n_tokens < n_theirs && *n_tokens < n_ours && tokens[*n_tokens] == theirs[*n_tokens])
         ++*n_tokens;
     free(theirs);
@@ -80,7 +80,7 @@ int session_walk(const struct session *session, bough_branch top, struct visit *
         const struct visit visit = *waiting++;
         const bough_branch *children;
         size_t n_children;
-        TRY_EXIT(bough_branch_children(session->tree, visit.branch, &children, &n_children));
+        TRY_EXIT(bough_branch_get_children(session->tree, visit.branch, &children, &n_children));
         for (size_t i = n_children; i-- > 0;)
             *--waiting = (struct visit){children[i], visit.level + 1, i + 1 == n_children};
         visits[*n] = visit;

@@ -50,8 +50,9 @@ static int draw_branch(const struct session *session, struct drawing *drawing, s
     n_used += print_number(session, &drawing->screen, visit.branch);
     n_used += print_facts(session, &drawing->screen, visit.branch,
                           session_info(session, visit.branch).n_tokens - n_inherited);
-    TRY_EXIT(bough_branch_text(session->tree, visit.branch, &(bough_text_cursor){n_inherited, 0},
-                               BOUGH_TEXT_FINAL, &text, &n_bytes));
+    TRY_EXIT(bough_branch_get_text(session->tree, visit.branch,
+                                   &(bough_text_cursor){n_inherited, 0}, BOUGH_TEXT_FINAL, &text,
+                                   &n_bytes));
     /* A prompt starts with the template's own words, and it is its end that replies go on from. */
     bool is_typed = session_own_metrics(session, visit.branch).n_scored == 0;
     draw_last(drawing, n_used, text, n_bytes, is_typed ? ELIDE_START : ELIDE_MIDDLE);
@@ -101,8 +102,8 @@ int explore_show(struct session *session, char *argument)
     const char *text;
     size_t n_bytes;
     TRY(session_find(session, argument, &branch));
-    TRY_EXIT(bough_branch_text(session->tree, branch, NULL, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL,
-                               &text, &n_bytes));
+    TRY_EXIT(bough_branch_get_text(session->tree, branch, NULL,
+                                   BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL, &text, &n_bytes));
     screen_write_result(text, n_bytes);
     if (n_bytes == 0 || text[n_bytes - 1] != '\n') putchar('\n');
     return EXIT_OK;
@@ -124,7 +125,7 @@ static int print_choice(const struct session *session, size_t rank, bough_choice
     const char *bytes;
     size_t n_bytes;
     char quoted[4 * MAX_SHOWN_TOKEN_BYTES + 1];
-    TRY_EXIT(bough_token_bytes(session->model, choice.token, &bytes, &n_bytes));
+    TRY_EXIT(bough_token_get_bytes(session->model, choice.token, &bytes, &n_bytes));
     bool is_long = n_bytes > MAX_SHOWN_TOKEN_BYTES;
     screen_quote(bytes, is_long ? MAX_SHOWN_TOKEN_BYTES : n_bytes, quoted);
     double probability = exp((double)choice.logprob);

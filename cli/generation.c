@@ -63,7 +63,8 @@ bough_status generation_has_end(const struct generation *generation, bough_branc
     size_t n_last = 0;
     bough_status status = bough_branch_get_info(generation->tree, branch, &info, sizeof info);
     if (status == BOUGH_OK && info.n_tokens)
-        status = bough_branch_tokens(generation->tree, branch, info.n_tokens - 1, &last, &n_last);
+        status =
+            bough_branch_get_tokens(generation->tree, branch, info.n_tokens - 1, &last, &n_last);
     *has_end = n_last && bough_token_is_end(generation->assets->model, *last);
     return status;
 }
@@ -114,8 +115,8 @@ static bough_status make_drafter(struct generation *generation, const bough_tree
                                  struct outcome *outcome)
 {
     const struct job *job = generation->job;
-    bough_draft_options options;
-    bough_draft_options_init(&options, sizeof options);
+    bough_drafter_options options;
+    bough_drafter_options_init(&options, sizeof options);
     options.model = generation->assets->draft_model;
     options.tree_options = tree;
     if (job->max_guesses >= 0) options.max_guesses = job->max_guesses;

@@ -52,8 +52,8 @@ static const char *const grammar_kinds[] = {"gbnf", "regex", "schema"};
 static int read_text(struct view *view, const struct node *node, const char **text, size_t *n_bytes)
 {
     bough_text_cursor cursor = {node->branch.n_inherited, 0};
-    return exit_code(bough_snapshot_text(view->snapshot, node->index, &cursor,
-                                         BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL, text, n_bytes));
+    return exit_code(bough_snapshot_get_text(view->snapshot, node->index, &cursor,
+                                             BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL, text, n_bytes));
 }
 
 /* ---- JSON -------------------------------------------------------------------------------- */
@@ -81,8 +81,8 @@ static int print_node_json(struct view *view, const struct node *node)
     TRY_EXIT(bough_snapshot_get_sampling(view->snapshot, node->index, &sampling, sizeof sampling));
     const bough_token *tokens;
     size_t n_tokens, n_bytes;
-    TRY_EXIT(bough_snapshot_tokens(view->snapshot, node->index, branch->n_inherited, &tokens,
-                                   &n_tokens));
+    TRY_EXIT(bough_snapshot_get_tokens(view->snapshot, node->index, branch->n_inherited, &tokens,
+                                       &n_tokens));
     json_t *own = result_tokens(tokens, n_tokens);
     const char *text;
     if (read_text(view, node, &text, &n_bytes) != EXIT_OK) {
@@ -201,12 +201,12 @@ static int inherit_pending(struct view *view, struct node *node)
 
     const bough_token *tokens;
     size_t first = branch->n_inherited, n_tokens;
-    TRY_EXIT(bough_snapshot_tokens(view->snapshot, branch->parent, first, &tokens, &n_tokens));
+    TRY_EXIT(bough_snapshot_get_tokens(view->snapshot, branch->parent, first, &tokens, &n_tokens));
     bough_token *pending = malloc(n_tokens * sizeof *pending);
     if (!pending) return fail("out of memory");
     memcpy(pending, tokens, n_tokens * sizeof *pending);
-    int code =
-        exit_code(bough_snapshot_tokens(view->snapshot, node->index, first, &tokens, &n_tokens));
+    int code = exit_code(
+        bough_snapshot_get_tokens(view->snapshot, node->index, first, &tokens, &n_tokens));
     for (size_t i = 0; !code && i < n_tokens && i < parent.n_pending && tokens[i] == pending[i];
          i++)
         branch->n_inherited++;
@@ -218,8 +218,8 @@ static int measure_node(struct view *view, struct node *node)
 {
     if (inherit_pending(view, node) != EXIT_OK) return EXIT_BAD_INPUT;
     const bough_token *tokens;
-    TRY_EXIT(bough_snapshot_tokens(view->snapshot, node->index, node->branch.n_inherited, &tokens,
-                                   &node->n_own));
+    TRY_EXIT(bough_snapshot_get_tokens(view->snapshot, node->index, node->branch.n_inherited,
+                                       &tokens, &node->n_own));
     for (size_t i = 0; i < node->n_own; i++) node->n_rows += tokens[i] == BOUGH_NO_TOKEN;
     bough_metrics metrics;
     TRY_EXIT(bough_snapshot_get_metrics(view->snapshot, node->index, &metrics, sizeof metrics));

@@ -18,7 +18,7 @@ static int refuse_pieces(const struct key *key, const bough_model *model, const 
     for (size_t i = 0, at = 0; i < n_tokens && i < MAX_SHOWN_PIECES && at < sizeof list; i++) {
         const char *bytes;
         size_t n_bytes;
-        TRY_EXIT(bough_token_bytes(model, tokens[i], &bytes, &n_bytes));
+        TRY_EXIT(bough_token_get_bytes(model, tokens[i], &bytes, &n_bytes));
         json_t *piece = json_stringn(bytes, n_bytes); /* NULL unless it is whole characters */
         char *quoted = json_dumps(piece, JSON_ENCODE_ANY);
         at += (size_t)snprintf(list + at, sizeof list - at, "%s%d %.100s", i ? ", " : "", tokens[i],

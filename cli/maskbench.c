@@ -160,7 +160,7 @@ static int print_vocabulary(const bough_model *model)
     for (bough_token token = 0; token < info.n_vocab; token++) {
         const char *bytes;
         size_t n_bytes;
-        bough_status status = bough_token_bytes(model, token, &bytes, &n_bytes);
+        bough_status status = bough_token_get_bytes(model, token, &bytes, &n_bytes);
         if (status != BOUGH_OK) return exit_code(status);
         fputs(token ? ", \"" : "\"", stdout);
         for (size_t i = 0; i < n_bytes; i++) printf("%02x", (unsigned char)bytes[i]);

@@ -83,7 +83,7 @@ static bool tokens_spell(const bough_model *model, const bough_token *tokens, si
     for (size_t i = 0; i < n_tokens; i++) {
         const char *piece;
         size_t length;
-        if (bough_token_bytes(model, tokens[i], &piece, &length) != BOUGH_OK) return false;
+        if (bough_token_get_bytes(model, tokens[i], &piece, &length) != BOUGH_OK) return false;
         if (length > n_bytes - at || memcmp(text + at, piece, length) != 0) return false;
         at += length;
     }

@@ -58,7 +58,7 @@ struct outcome {
     size_t n_cells_unshared; /* what the branches would then have taken apart */
     size_t n_parked_bytes;   /* the most at once */
     uint64_t n_replayed;
-    bough_draft_stats draft;
+    bough_drafter_stats draft;
     const char *kernels;
     int32_t n_threads;
 

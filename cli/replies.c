@@ -22,8 +22,8 @@ static bough_status take_text(struct generation *generation, struct outcome *out
     struct track *track = &generation->tracks[i];
     const char *text;
     size_t n_bytes;
-    TRY(bough_branch_text(generation->tree, track->branch, &track->cursor, flags | BOUGH_TEXT_STOP,
-                          &text, &n_bytes));
+    TRY(bough_branch_get_text(generation->tree, track->branch, &track->cursor,
+                              flags | BOUGH_TEXT_STOP, &text, &n_bytes));
     if (n_bytes <= n_dropped) return BOUGH_OK;
     n_bytes -= n_dropped;
 
@@ -57,8 +57,8 @@ static bough_status take_end(struct generation *generation, struct outcome *outc
 {
     const char *text;
     size_t n_bytes;
-    TRY(bough_branch_text(generation->tree, generation->tracks[i].branch,
-                          &(bough_text_cursor){index, 0}, BOUGH_TEXT_FINAL, &text, &n_bytes));
+    TRY(bough_branch_get_text(generation->tree, generation->tracks[i].branch,
+                              &(bough_text_cursor){index, 0}, BOUGH_TEXT_FINAL, &text, &n_bytes));
     TRY(take_text(generation, outcome, i, BOUGH_TEXT_FINAL, n_bytes));
     outcome->replies[i].stopped = true;
     return retire(generation, outcome, i);
@@ -99,8 +99,8 @@ bough_status reply_open(struct generation *generation, struct outcome *outcome, 
 
     /* A saved leaf can end inside a character, and the reply then starts with all of that. */
     track->cursor.token = info.n_tokens > MAX_UTF8_BYTES ? info.n_tokens - MAX_UTF8_BYTES : 0;
-    TRY(bough_branch_text(generation->tree, branch, &track->cursor, 0, &(const char *){0},
-                          &(size_t){0}));
+    TRY(bough_branch_get_text(generation->tree, branch, &track->cursor, 0, &(const char *){0},
+                              &(size_t){0}));
 
     bool has_ended = false;
     if (info.n_pending) TRY(generation_has_end(generation, branch, &has_ended));
@@ -118,7 +118,7 @@ bough_status reply_take(struct generation *generation, struct outcome *outcome, 
     TRY(bough_branch_get_metrics(generation->tree, track->branch, &metrics, sizeof metrics));
     const bough_token *tokens;
     size_t first = track->first_token + reply->n_tokens, n_tokens;
-    TRY(bough_branch_tokens(generation->tree, track->branch, first, &tokens, &n_tokens));
+    TRY(bough_branch_get_tokens(generation->tree, track->branch, first, &tokens, &n_tokens));
     if (n_tokens == 0) return BOUGH_OK;
     bough_token *grown =
         grow(reply->tokens, &track->n_token_bytes, (reply->n_tokens + n_tokens) * sizeof *tokens);

@@ -242,7 +242,7 @@ static void print_rate(const char *label, size_t n_tokens, double ms)
             ms, ms > 0 ? 1e3 * (double)n_tokens / ms : 0);
 }
 
-static void print_guesses(const bough_draft_stats *draft)
+static void print_guesses(const bough_drafter_stats *draft)
 {
     fprintf(stderr, "draft     %" PRIu64 " guessed, %" PRIu64 " kept", draft->n_guessed,
             draft->n_right);

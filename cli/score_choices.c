@@ -43,7 +43,7 @@ static bough_status tokenize_after(const bough_model *model, struct tail tail, c
     const char *pieces[MAX_TAIL_TOKENS];
     size_t lengths[MAX_TAIL_TOKENS], n_all = n_bytes;
     for (size_t i = 0; i < tail.n_tokens; i++) {
-        bough_status status = bough_token_bytes(model, tail.tokens[i], &pieces[i], &lengths[i]);
+        bough_status status = bough_token_get_bytes(model, tail.tokens[i], &pieces[i], &lengths[i]);
         if (status != BOUGH_OK) return status;
         n_all += lengths[i];
     }
@@ -146,8 +146,8 @@ static int score_end(bough_tree *tree, bough_branch branch, int32_t n_vocab, dou
 {
     double probability = 0, surprisal;
     for (bough_token token = 0; token < n_vocab; token++) {
-        if (!bough_token_is_end(bough_tree_model(tree), token)) continue;
-        TRY_EXIT(bough_branch_surprisal(tree, branch, token, &surprisal));
+        if (!bough_token_is_end(bough_tree_get_model(tree), token)) continue;
+        TRY_EXIT(bough_branch_get_surprisal(tree, branch, token, &surprisal));
         probability += exp(-surprisal);
     }
     *logprob = log(probability);

@@ -49,8 +49,8 @@ static bough_status unsay(struct generation *generation, struct outcome *outcome
     const bough_model *model = generation->assets->model;
     const bough_token *tokens;
     const char *bytes;
-    TRY(bough_branch_tokens(generation->tree, stem, start.token, &tokens, &(size_t){0}));
-    TRY(bough_token_bytes(model, *tokens, &bytes, &(size_t){0}));
+    TRY(bough_branch_get_tokens(generation->tree, stem, start.token, &tokens, &(size_t){0}));
+    TRY(bough_token_get_bytes(model, *tokens, &bytes, &(size_t){0}));
     bough_token *head = NULL;
     size_t n_head = 0;
     /* A head that is no text, since it ends a character, has to keep its token. */

@@ -18,7 +18,7 @@ int walker_start(bough_model *model, struct walker *walker)
     if (walker->end == BOUGH_NO_TOKEN) return fail("the model has no token that ends a text");
     walker->mask = calloc(walker->n_words, sizeof *walker->mask);
     if (!walker->mask) return fail("out of memory");
-    return exit_code(bough_model_vocab(model, &walker->vocab));
+    return exit_code(bough_model_get_vocab(model, &walker->vocab));
 }
 
 void walker_release(struct walker *walker)
@@ -29,7 +29,7 @@ void walker_release(struct walker *walker)
 bough_status walker_step(const struct walker *walker, bough_matcher *matcher, bough_token token,
                          bool *allowed)
 {
-    bough_status status = bough_matcher_mask(matcher, walker->mask, walker->n_words);
+    bough_status status = bough_matcher_get_mask(matcher, walker->mask, walker->n_words);
     *allowed = walker->mask[token / 32] >> token % 32 & 1;
     return status == BOUGH_OK && *allowed ? bough_matcher_accept(matcher, token) : status;
 }
@@ -40,7 +40,7 @@ size_t walker_offset(const struct walker *walker, const bough_token *tokens, siz
     for (size_t i = 0; i < n_tokens; i++) {
         const char *bytes;
         size_t n_bytes = 0;
-        bough_token_bytes(walker->model, tokens[i], &bytes, &n_bytes);
+        bough_token_get_bytes(walker->model, tokens[i], &bytes, &n_bytes);
         offset += n_bytes;
     }
     return offset;

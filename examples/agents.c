@@ -64,7 +64,7 @@ static bough_run rest_of(bough_tree *tree, bough_branch branch, const bough_segm
 {
     const bough_token *tokens;
     size_t n_tokens, n_same = 0;
-    check(bough_branch_tokens(tree, branch, 0, &tokens, &n_tokens));
+    check(bough_branch_get_tokens(tree, branch, 0, &tokens, &n_tokens));
     while (n_same < n_tokens && n_same < prompt->n && tokens[n_same] == prompt->tokens[n_same])
         n_same++;
     check(bough_branch_rewind(tree, branch, n_same));
@@ -98,15 +98,16 @@ static void start_turn(struct team *team, bough_tool_choice choice)
     }
     check(bough_tree_decode(team->tree, runs, team->n));
 
-    bough_reply_options options;
-    bough_reply_options_init(&options, sizeof options);
+    bough_reply_form_options options;
+    bough_reply_form_options_init(&options, sizeof options);
     options.tools = TOOLS;
     options.tool_choice = choice;
     options.max_calls = 1;
-    options.reasoning = bough_prompt_reasoning(team->chat, prompts[0]->tokens, prompts[0]->n);
+    options.reasoning =
+        bough_template_find_reasoning(team->chat, prompts[0]->tokens, prompts[0]->n);
     bough_reply_form *form;
     check(bough_reply_form_create(team->chat, &options, &form));
-    bough_grammar *grammar = bough_reply_form_grammar(form);
+    bough_grammar *grammar = bough_reply_form_get_grammar(form);
     for (size_t i = 0; i < team->n; i++) {
         bough_reply_free(team->replies[i]);
         check(bough_reply_create(form, &team->replies[i]));
@@ -128,7 +129,7 @@ static void take_turn(struct team *team, bough_tool_choice choice, bough_reply_p
         for (size_t i = 0; i < team->n; i++) {
             if (!speaking[i]) continue;
             check(bough_reply_feed_token(team->replies[i], tokens[i], NULL, NULL));
-            if (bough_token_is_end(bough_tree_model(team->tree), tokens[i])) speaking[i] = 0;
+            if (bough_token_is_end(bough_tree_get_model(team->tree), tokens[i])) speaking[i] = 0;
         }
     }
     check(bough_tree_flush(team->tree, team->branches, team->n));
@@ -138,7 +139,7 @@ static void take_turn(struct team *team, bough_tool_choice choice, bough_reply_p
     }
 }
 
-static void run_tool(json_t *messages, const bough_call *call)
+static void run_tool(json_t *messages, const bough_tool_call *call)
 {
     json_array_append_new(messages,
                           json_pack("{ss s[{ss ss s{ss ss}}]}", "role", "assistant", "tool_calls",

@@ -173,7 +173,7 @@ static void answer(const char *question, const char *passage)
     const char *text;
     size_t n_bytes;
     bough_text_cursor after_prompt = {.token = n_prompt};
-    check(bough_branch_text(tree, root, &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
+    check(bough_branch_get_text(tree, root, &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
     printf("%s\n", text);
     bough_tree_free(tree);
     bough_model_free(model);

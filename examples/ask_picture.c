@@ -171,8 +171,8 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < n; i++) {
         const char *text;
         size_t n_bytes;
-        check(bough_branch_text(tree, questions[i].branch, &questions[i].answer, BOUGH_TEXT_FINAL,
-                                &text, &n_bytes));
+        check(bough_branch_get_text(tree, questions[i].branch, &questions[i].answer,
+                                    BOUGH_TEXT_FINAL, &text, &n_bytes));
         printf("%s\t%s\n", texts[i], text + strspn(text, " "));
         bough_free(questions[i].stream);
     }

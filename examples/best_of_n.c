@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     size_t n_bytes;
     bough_text_cursor after_prompt = {.token = n_prompt};
     bough_branch best = least_perplexed(tree, branches);
-    check(bough_branch_text(tree, best, &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
+    check(bough_branch_get_text(tree, best, &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
     printf("%s\n", text);
 
     bough_tree_free(tree);

@@ -64,7 +64,7 @@ static void answer(bough_tree *tree, const bough_model *model, bough_branch info
     const char *text;
     size_t n_bytes;
     bough_text_cursor after_prompt = {.token = start.n_tokens};
-    check(bough_branch_text(tree, pair[0], &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
+    check(bough_branch_get_text(tree, pair[0], &after_prompt, BOUGH_TEXT_FINAL, &text, &n_bytes));
     printf("weight %.1f: %s\n", weight, text);
     for (int i = 0; i < 2; i++) check(bough_branch_prune(tree, pair[i]));
 }

@@ -98,7 +98,7 @@ static bool extract(bough_tree *tree, const bough_token *prompt, size_t n_prompt
     const char *record;
     size_t n_bytes;
     bough_text_cursor after_prompt = {.token = n_prompt};
-    check(bough_branch_text(tree, best, &after_prompt, BOUGH_TEXT_FINAL, &record, &n_bytes));
+    check(bough_branch_get_text(tree, best, &after_prompt, BOUGH_TEXT_FINAL, &record, &n_bytes));
     printf("%s\n", record);
     return true;
 }

@@ -67,7 +67,7 @@ int main(int argc, char **argv)
     size_t n_found;
     check(bough_search_create(tree, root, &options, &search));
     check(bough_search_run(search));
-    check(bough_search_candidates(search, &found, &n_found));
+    check(bough_search_get_candidates(search, &found, &n_found));
     bool solved = found[0]->passed;
     printf("%ld %s%s, of %zu tried\n", number, solved ? "=" : "is nearest to", found[0]->text,
            n_found);

@@ -9,6 +9,7 @@
  *   BOUGH_EINVAL unless the comment gives it a meaning. The library never prints or exits.
  * - Option structs start with their size, so that they can grow. Fill one with its init function
  *   and then set what you need. Result structs are passed with their size for the same reason.
+ * - A function is bough_<object>_<verb>, and an object's options are bough_<object>_options.
  * - Every free function accepts NULL. Objects may be freed in any order.
  * - A model may be used from many threads at once; a tree from one thread at a time.
  * - Text is UTF-8. Log-probabilities and entropies are in nats. */
@@ -98,8 +99,8 @@ typedef enum bough_pull_stage {
 
 /* Called often during a pull. `item` is the file being worked on; `total` is 0 when unknown.
  * Return false to stop with BOUGH_EABORTED; what was downloaded is kept for the next pull. */
-typedef bool (*bough_progress_fn)(bough_pull_stage stage, const char *item, uint64_t done,
-                                  uint64_t total, void *user);
+typedef bool (*bough_pull_progress_fn)(bough_pull_stage stage, const char *item, uint64_t done,
+                                       uint64_t total, void *user);
 
 typedef struct bough_pull_options {
     size_t size;
@@ -107,7 +108,7 @@ typedef struct bough_pull_options {
     const char *cache_dir; /* NULL: $BOUGH_CACHE, $XDG_CACHE_HOME/bough or ~/.cache/bough */
     const char *endpoint;  /* NULL: $HF_ENDPOINT or https://huggingface.co */
     const char *token;     /* NULL: $HF_TOKEN. Sent to the endpoint alone, never after a redirect */
-    bough_progress_fn progress; /* may be NULL */
+    bough_pull_progress_fn progress; /* may be NULL */
     void *progress_user;
 } bough_pull_options;
 
@@ -210,8 +211,8 @@ bough_status bough_tokenize_chat(const bough_model *model, const bough_message *
 
 /* The bytes that a token stands for, which need not be whole characters. A control token gives its
  * spelling. They live as long as the model and do not end in a NUL. */
-bough_status bough_token_bytes(const bough_model *model, bough_token token, const char **bytes,
-                               size_t *n_bytes);
+bough_status bough_token_get_bytes(const bough_model *model, bough_token token, const char **bytes,
+                                   size_t *n_bytes);
 
 /* Whether the token ends generation. False for an id out of range. */
 bool bough_token_is_end(const bough_model *model, bough_token token);
@@ -249,7 +250,7 @@ bough_status bough_vocab_create(const bough_vocab_entry *entries, size_t n_token
 void bough_vocab_free(bough_vocab *vocab);
 
 /* Lends the model's own, which is made at the first call and lives as long as the model. */
-bough_status bough_model_vocab(bough_model *model, bough_vocab **vocab);
+bough_status bough_model_get_vocab(bough_model *model, bough_vocab **vocab);
 
 typedef struct bough_grammar bough_grammar;
 
@@ -314,7 +315,7 @@ void bough_matcher_free(bough_matcher *matcher);
 /* Sets bit t % 32 of mask[t / 32] if token t may come next, and clears the others. `n_words` is at
  * least BOUGH_MASK_WORDS of the vocabulary's size. The end tokens are allowed exactly where the
  * text is complete. After a failure the mask allows nothing. */
-bough_status bough_matcher_mask(const bough_matcher *matcher, uint32_t *mask, size_t n_words);
+bough_status bough_matcher_get_mask(const bough_matcher *matcher, uint32_t *mask, size_t n_words);
 
 /* One bit of the mask, for much less than the whole. */
 bough_status bough_matcher_allows(const bough_matcher *matcher, bough_token token, bool *allowed);
@@ -332,8 +333,8 @@ bool bough_matcher_is_waiting(const bough_matcher *matcher);
 
 /* The bytes that every continuation starts with, or the first `capacity` of them. They may end
  * inside a character. */
-bough_status bough_matcher_forced_bytes(const bough_matcher *matcher, char *bytes, size_t capacity,
-                                        size_t *n_bytes);
+bough_status bough_matcher_get_forced_bytes(const bough_matcher *matcher, char *bytes,
+                                            size_t capacity, size_t *n_bytes);
 
 /* ---- Logit bias -------------------------------------------------------------------------- */
 
@@ -504,6 +505,9 @@ typedef enum bough_cache_type {
     BOUGH_CACHE_Q4_0
 } bough_cache_type;
 
+/* Asked all through a long call, on its thread. True fails that call with BOUGH_EABORTED. */
+typedef bool (*bough_abort_fn)(void *user);
+
 #define BOUGH_MAX_CELLS (1 << 22)
 #define BOUGH_MAX_SEQUENCES 256
 #define BOUGH_MAX_BRANCHES (1 << 24)
@@ -527,9 +531,9 @@ typedef struct bough_tree_options {
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
      * own, or a tier by name: "scalar", "avx2", "avx512", "neon". */
     const char *kernels;
-    /* Polled all through a decode, on the calling thread; true fails it with BOUGH_EABORTED.
-     * A recurrent or hybrid model polls once a batch. It must not call the tree. May be NULL. */
-    bool (*should_abort)(void *user);
+    /* NULL, or for decodes; a recurrent or hybrid model asks once a batch. It must not call the
+     * tree. */
+    bough_abort_fn should_abort;
     void *abort_user;
     int32_t max_bias_entries; /* tokens in one branch's bias: 1,024, and less is raised to that */
     /* NULL, or the only tokens that the tree can generate. The output layer then computes only
@@ -581,7 +585,7 @@ typedef struct bough_tree_info {
 bough_status bough_tree_get_info(const bough_tree *tree, bough_tree_info *info, size_t size);
 
 /* Lends the tree's model; NULL for NULL. */
-bough_model *bough_tree_model(const bough_tree *tree);
+bough_model *bough_tree_get_model(const bough_tree *tree);
 
 /* ---- Profiling --------------------------------------------------------------------------- */
 
@@ -737,12 +741,12 @@ bough_status bough_branch_get_info(const bough_tree *tree, bough_branch branch,
  * may be passed to that call. */
 
 /* The children, oldest first. */
-bough_status bough_branch_children(bough_tree *tree, bough_branch branch,
-                                   const bough_branch **children, size_t *n_children);
+bough_status bough_branch_get_children(bough_tree *tree, bough_branch branch,
+                                       const bough_branch **children, size_t *n_children);
 
 /* The tokens from index `first` on, pending ones included. Takes time for those alone. */
-bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t first,
-                                 const bough_token **tokens, size_t *n_tokens);
+bough_status bough_branch_get_tokens(bough_tree *tree, bough_branch branch, size_t first,
+                                     const bough_token **tokens, size_t *n_tokens);
 
 /* A place in a branch's text. {n, 0} is the start of token n. */
 typedef struct bough_text_cursor {
@@ -762,8 +766,8 @@ enum {
  * A character that is not complete yet is left for the next call, so calling after each step
  * streams the branch. Bytes that can't become a character give U+FFFD. A NULL cursor reads it all.
  */
-bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
-                               unsigned flags, const char **text, size_t *n_bytes);
+bough_status bough_branch_get_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
+                                   unsigned flags, const char **text, size_t *n_bytes);
 
 /* ---- Decoding ---------------------------------------------------------------------------- */
 
@@ -793,7 +797,7 @@ bough_status bough_branch_prefill(bough_tree *tree, bough_branch branch, const b
                                   size_t n_tokens, unsigned flags);
 
 /* One token. */
-bough_status bough_branch_step(bough_tree *tree, bough_branch branch, bough_token token);
+bough_status bough_branch_decode(bough_tree *tree, bough_branch branch, bough_token token);
 
 /* tokens[i] for branches[i], all in one forward pass. */
 bough_status bough_tree_decode_each(bough_tree *tree, const bough_branch *branches,
@@ -867,11 +871,11 @@ bough_status bough_branch_place(bough_tree *tree, bough_branch branch,
 
 /* Lends the branch's n_vocab raw logits, valid until the next call that changes the tree or has to
  * compute logits again. */
-bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const float **logits);
+bough_status bough_branch_get_logits(bough_tree *tree, bough_branch branch, const float **logits);
 
 /* Copies those of `n` tokens into `logits`. */
-bough_status bough_branch_logits_at(bough_tree *tree, bough_branch branch,
-                                    const bough_token *tokens, size_t n, float *logits);
+bough_status bough_branch_get_logits_at(bough_tree *tree, bough_branch branch,
+                                        const bough_token *tokens, size_t n, float *logits);
 
 /* The next two edit the logits of one branch; forks that shared them keep the old ones. Until the
  * branch moves on, the result counts as its raw logits: for sampling, metrics, priors and later
@@ -952,13 +956,13 @@ bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branc
 
 /* Copies the log-probabilities of its last `n` tokens, under the raw logits. One that the metrics
  * leave out has NaN. */
-bough_status bough_branch_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
-                                   size_t n);
+bough_status bough_branch_get_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
+                                       size_t n);
 
 /* The entropy of the next token, and minus the log-probability of one, under the raw logits. */
-bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy);
-bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
-                                    double *surprisal);
+bough_status bough_branch_get_entropy(bough_tree *tree, bough_branch branch, double *entropy);
+bough_status bough_branch_get_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
+                                        double *surprisal);
 
 /* ---- Bias and steer on branches ---------------------------------------------------------- */
 
@@ -1007,8 +1011,8 @@ bough_status bough_branch_set_steer(bough_tree *tree, bough_branch branch, bough
 
 /* Holds what the branch accepts from now on to `grammar`, from that grammar's start, in place of
  * any that it had. NULL removes it. Either way the order becomes BOUGH_MASK_FIRST. The grammar has
- * to be compiled for bough_model_vocab(), or for a vocabulary with the very same tokens, such as
- * that of a second load of the model; any other is BOUGH_EINVAL. */
+ * to be compiled for bough_model_get_vocab(), or for a vocabulary with the very same tokens, such
+ * as that of a second load of the model; any other is BOUGH_EINVAL. */
 bough_status bough_branch_set_grammar(bough_tree *tree, bough_branch branch,
                                       bough_grammar *grammar);
 
@@ -1079,8 +1083,7 @@ bough_status bough_branch_get_boundary(const bough_tree *tree, bough_branch bran
 
 typedef struct bough_save_options {
     size_t size;
-    bough_branch
-        top; /* this branch, as a root, and all below it; 0, the default, is every branch */
+    bough_branch top; /* this, as a root, and all below it; 0, the default, is every branch */
     const void *note; /* the caller's own bytes, which are stored and never read; may be NULL */
     size_t n_note_bytes;
 } bough_save_options;
@@ -1163,12 +1166,13 @@ bough_status bough_snapshot_get_sampling(const bough_snapshot *snapshot, size_t 
 bough_status bough_snapshot_get_metrics(const bough_snapshot *snapshot, size_t index,
                                         bough_metrics *metrics, size_t size);
 
-/* As bough_branch_tokens() and bough_branch_text(). What they lend is valid until the next call of
- * either on this snapshot. */
-bough_status bough_snapshot_tokens(bough_snapshot *snapshot, size_t index, size_t first,
-                                   const bough_token **tokens, size_t *n_tokens);
-bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_text_cursor *cursor,
-                                 unsigned flags, const char **text, size_t *n_bytes);
+/* As bough_branch_get_tokens() and bough_branch_get_text(). What they lend is valid until the next
+ * call of either on this snapshot. */
+bough_status bough_snapshot_get_tokens(bough_snapshot *snapshot, size_t index, size_t first,
+                                       const bough_token **tokens, size_t *n_tokens);
+bough_status bough_snapshot_get_text(bough_snapshot *snapshot, size_t index,
+                                     bough_text_cursor *cursor, unsigned flags, const char **text,
+                                     size_t *n_bytes);
 
 /* Adds the snapshot's branches to a tree, with its roots as the tree's youngest. `branches` has
  * room for its n_branches, and gets their handles by index. None of their tokens is decoded, and
@@ -1202,9 +1206,7 @@ typedef struct bough_projector_options {
      * any kind, a picture that still has more rows is refused before it is encoded. */
     int32_t max_edge;
     int32_t max_rows;
-    /* Polled all through an encoding, on the calling thread; true fails it with BOUGH_EABORTED.
-     * May be NULL. */
-    bool (*should_abort)(void *user);
+    bough_abort_fn should_abort; /* NULL, or for encodings */
     void *abort_user;
 } bough_projector_options;
 
@@ -1368,7 +1370,7 @@ typedef enum bough_reasoning {
 #define BOUGH_MAX_TOOLS 512
 #define BOUGH_MAX_TOOL_NAME_BYTES 128
 
-typedef struct bough_reply_options {
+typedef struct bough_reply_form_options {
     size_t size;
     /* NULL, or the JSON array that the layout got, as OpenAI has it:
      * [{"type": "function", "function": {"name": ..., "description": ..., "parameters": ...}}] */
@@ -1377,7 +1379,7 @@ typedef struct bough_reply_options {
     const char *tool_name;
     int32_t max_calls; /* in one reply: 16. OpenAI's "parallel_tool_calls": false is 1 */
 
-    bough_reasoning reasoning; /* from bough_prompt_reasoning() */
+    bough_reasoning reasoning; /* from bough_template_find_reasoning() */
 
     /* NULL, or a grammar for the content. With tools, a reply has either such content or calls. */
     bough_grammar_kind format_kind;
@@ -1385,26 +1387,27 @@ typedef struct bough_reply_options {
     size_t n_format_bytes;
 
     const bough_grammar_options *grammar_options; /* may be NULL; has no triggers */
-} bough_reply_options;
+} bough_reply_form_options;
 
-void bough_reply_options_init(bough_reply_options *options, size_t size);
+void bough_reply_form_options_init(bough_reply_form_options *options, size_t size);
 
 /* How the end of a prompt, which is its last run of tokens, leaves the reply's reasoning. */
-bough_reasoning bough_prompt_reasoning(const bough_template *chat_template,
-                                       const bough_token *tokens, size_t n_tokens);
+bough_reasoning bough_template_find_reasoning(const bough_template *chat_template,
+                                              const bough_token *tokens, size_t n_tokens);
 
 /* `options` may be NULL. If they are at fault, the message starts with "tools: ", "tool_choice: "
  * or "format: ". A schema that cannot be enforced is refused as by bough_grammar_compile(), with
  * its tool's name. The form keeps the template's model alive, and needs the template no longer.
  * Without a model it has no tokens, and its grammar matches bytes only. */
 bough_status bough_reply_form_create(const bough_template *chat_template,
-                                     const bough_reply_options *options, bough_reply_form **form);
+                                     const bough_reply_form_options *options,
+                                     bough_reply_form **form);
 
 /* Gives up the caller's hold. Its parsers go on. */
 void bough_reply_form_free(bough_reply_form *form);
 
 /* Lends the grammar to put on the branch before the reply's first token; NULL if none is needed. */
-bough_grammar *bough_reply_form_grammar(const bough_reply_form *form);
+bough_grammar *bough_reply_form_get_grammar(const bough_reply_form *form);
 
 /* Splits one reply into its parts as it comes. Use it from one thread at a time. */
 typedef struct bough_reply bough_reply;
@@ -1439,12 +1442,12 @@ bough_status bough_reply_feed_token(bough_reply *reply, bough_token token,
 /* Ends the reply, and gives what was held back. Markup that never came to a name is content. */
 bough_status bough_reply_finish(bough_reply *reply, const bough_delta **deltas, size_t *n_deltas);
 
-typedef struct bough_call {
+typedef struct bough_tool_call {
     const char *name;
     const char *arguments;
     size_t n_argument_bytes;
     bool complete; /* the arguments have closed; they have not if the reply was cut off in them */
-} bough_call;
+} bough_tool_call;
 
 /* The deltas so far, joined. All texts end in a NUL, and are lent until the reply next reads. */
 typedef struct bough_reply_parts {
@@ -1452,7 +1455,7 @@ typedef struct bough_reply_parts {
     size_t n_reasoning_bytes;
     const char *content;
     size_t n_content_bytes;
-    const bough_call *calls;
+    const bough_tool_call *calls;
     size_t n_calls;
 } bough_reply_parts;
 
@@ -1477,7 +1480,7 @@ typedef struct bough_encoder_options {
     int32_t n_sequences; /* inputs in one pass, at most BOUGH_MAX_SEQUENCES: 64 */
     int32_t n_threads;   /* this and the rest are as in bough_tree_options */
     const char *kernels;
-    bool (*should_abort)(void *user);
+    bough_abort_fn should_abort;
     void *abort_user;
 } bough_encoder_options;
 
@@ -1594,7 +1597,7 @@ typedef struct bough_drafter bough_drafter;
 
 #define BOUGH_MAX_GUESSES 32
 
-typedef struct bough_draft_options {
+typedef struct bough_drafter_options {
     size_t size;
     /* A smaller model with the same tokens. NULL, the default, looks guesses up in the text of the
      * branch and of its relatives. */
@@ -1606,31 +1609,31 @@ typedef struct bough_draft_options {
     /* What one more token in a pass costs, as a share of a pass of one token: 0.2, as on two CPU
      * cores. Lower it where passes are bound by memory, as on a GPU. At 0 every guess is made. */
     float token_cost;
-} bough_draft_options;
+} bough_drafter_options;
 
-void bough_draft_options_init(bough_draft_options *options, size_t size);
+void bough_drafter_options_init(bough_drafter_options *options, size_t size);
 
 /* `options` may be NULL. A model with other tokens is refused, and so is a recurrent or hybrid one.
  * The drafter keeps its model alive, and may be freed before or after the tree. */
-bough_status bough_drafter_create(const bough_tree *tree, const bough_draft_options *options,
+bough_status bough_drafter_create(const bough_tree *tree, const bough_drafter_options *options,
                                   bough_drafter **drafter);
 void bough_drafter_free(bough_drafter *drafter);
 
 /* One step of bough_tree_verify() with the drafter's guesses. How many it makes depends on how they
  * have fared and on no clock, so the same calls give the same result. `max_tokens` is NULL, or the
  * most that each branch may gain, at least 1. n_tokens[i] is what branch i gained; read them with
- * bough_branch_tokens(). */
+ * bough_branch_get_tokens(). */
 bough_status bough_tree_speculate(bough_tree *tree, bough_drafter *drafter,
                                   const bough_branch *branches, size_t n, const size_t *max_tokens,
                                   size_t *n_tokens);
 
-typedef struct bough_draft_stats {
+typedef struct bough_drafter_stats {
     uint64_t n_steps;
     uint64_t n_guessed; /* tokens that were decoded as guesses, */
     uint64_t n_right;   /* and those of them that were kept */
-} bough_draft_stats;
+} bough_drafter_stats;
 
-bough_status bough_drafter_get_stats(const bough_drafter *drafter, bough_draft_stats *stats,
+bough_status bough_drafter_get_stats(const bough_drafter *drafter, bough_drafter_stats *stats,
                                      size_t size);
 
 /* ---- Priors for search ------------------------------------------------------------------- */
@@ -1641,11 +1644,13 @@ bough_status bough_drafter_get_stats(const bough_drafter *drafter, bough_draft_s
 
 /* Lends the legal tokens, ascending, and their probabilities, which sum to 1. Valid until the next
  * call on the tree has returned. With no legal token the lists are empty. */
-bough_status bough_branch_priors(bough_tree *tree, bough_branch branch, const bough_token **tokens,
-                                 const float **priors, size_t *n_tokens);
+bough_status bough_branch_get_priors(bough_tree *tree, bough_branch branch,
+                                     const bough_token **tokens, const float **priors,
+                                     size_t *n_tokens);
 
 /* The logarithm of the sum of exp(logit) over the legal tokens; minus infinity with none. */
-bough_status bough_branch_log_sum_exp(bough_tree *tree, bough_branch branch, double *log_sum_exp);
+bough_status bough_branch_get_log_sum_exp(bough_tree *tree, bough_branch branch,
+                                          double *log_sum_exp);
 
 /* Makes no mask. For a branch without logits it asks the grammar and the vocabulary map. */
 bough_status bough_branch_is_legal(bough_tree *tree, bough_branch branch, bough_token token,
@@ -1656,9 +1661,9 @@ bough_status bough_branch_must_end(bough_tree *tree, bough_branch branch, bool *
 
 enum { BOUGH_PRIOR_UNCHECKED = 1 /* take it that the grammar allows the token */ };
 
-/* One token's probability, from bough_branch_log_sum_exp()'s result; 0 for an illegal token. */
-bough_status bough_branch_prior(bough_tree *tree, bough_branch branch, bough_token token,
-                                double log_sum_exp, unsigned flags, double *prior);
+/* One token's probability, from bough_branch_get_log_sum_exp()'s result; 0 for an illegal token. */
+bough_status bough_branch_get_prior(bough_tree *tree, bough_branch branch, bough_token token,
+                                    double log_sum_exp, unsigned flags, double *prior);
 
 /* Writes minus infinity over the caller's values for the tokens that the grammar does not allow.
  * `n_logits` has to be the vocabulary's size. The branch needs no logits of its own. */
@@ -1679,9 +1684,9 @@ enum { BOUGH_TOP_RAW = 1 /* by the raw logits, with no regard to grammar, bias o
 /* The likeliest `capacity` of the tokens that the branch could accept, by `adjusted`, best first;
  * the filters and the temperature play no part. There may be fewer, or none. `log_mass` may be
  * NULL; it gets the logarithm of the sum of exp(adjusted) over all such tokens. */
-bough_status bough_branch_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
-                                     bough_choice *choices, size_t capacity, size_t *n_choices,
-                                     double *log_mass);
+bough_status bough_branch_get_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
+                                         bough_choice *choices, size_t capacity, size_t *n_choices,
+                                         double *log_mass);
 
 /* A prefill that scores as a bough_run does, and also fills `top`, [n_tokens, n_top], with the
  * likeliest in each token's place by the raw logits, best first. BOUGH_NO_TOKEN stands where there
@@ -1872,7 +1877,8 @@ void bough_search_stop(bough_search *search);
 
 /* Lends, until the next step, the branches that it will decode. Flush them together with others,
  * such as those of another search, and the step needs no pass of its own. */
-bough_status bough_search_branches(bough_search *search, const bough_branch **branches, size_t *n);
+bough_status bough_search_get_branches(bough_search *search, const bough_branch **branches,
+                                       size_t *n);
 
 bough_status bough_search_get_info(const bough_search *search, bough_search_info *info,
                                    size_t size);
@@ -1881,14 +1887,14 @@ bough_status bough_search_get_info(const bough_search *search, bough_search_info
  * then a finished one, then a complete one, then by weight, then one with an answer, and then by
  * score. Those that were still growing when the search ended early are among them, and have not
  * passed a scorer. */
-bough_status bough_search_candidates(bough_search *search,
-                                     const bough_candidate *const **candidates, size_t *n);
+bough_status bough_search_get_candidates(bough_search *search,
+                                         const bough_candidate *const **candidates, size_t *n);
 
-typedef enum bough_tree_format { BOUGH_TREE_JSON, BOUGH_TREE_DOT } bough_tree_format;
+typedef enum bough_search_format { BOUGH_SEARCH_JSON, BOUGH_SEARCH_DOT } bough_search_format;
 
 /* All that it has explored so far, as in docs/search.md. The text ends in a NUL, and the caller
  * frees it with bough_free(). */
-bough_status bough_search_write_tree(bough_search *search, bough_tree_format format, char **text,
+bough_status bough_search_write_tree(bough_search *search, bough_search_format format, char **text,
                                      size_t *n_bytes);
 
 #ifdef __cplusplus

@@ -45,7 +45,7 @@ static json_t *take_news(const char *text, size_t n_bytes, size_t *n_sent)
     return n_bytes > first ? spell_bytes(text + first, n_bytes - first, "") : NULL;
 }
 
-static json_t *begin_call(struct choice *choice, const bough_call *call)
+static json_t *begin_call(struct choice *choice, const bough_tool_call *call)
 {
     char letters[CALL_ID_LETTERS + 1];
     random_letters(letters, CALL_ID_LETTERS);
@@ -170,7 +170,7 @@ void route_chat(struct call *call)
     if (!fields_read(call, read_request, chat) ||
         !conversation_lay_out(call, &generation->settings.format, conversation))
         return;
-    generation->settings.request.grammar = bough_reply_form_grammar(conversation->form);
+    generation->settings.request.grammar = bough_reply_form_get_grammar(conversation->form);
     if (generation_submit(generation, conversation->segments, conversation->n_segments))
         generation_answer(generation);
 }

@@ -33,7 +33,7 @@ static json_t *describe_one(const bough_model *model, bough_token id, float logp
 {
     const char *bytes = "";
     size_t n_bytes = 0;
-    bough_token_bytes(model, id, &bytes, &n_bytes);
+    bough_token_get_bytes(model, id, &bytes, &n_bytes);
     json_t *numbers = json_array();
     for (size_t i = 0; i < n_bytes; i++)
         json_array_append_new(numbers, json_integer((unsigned char)bytes[i]));
@@ -79,7 +79,7 @@ static bool hold(struct choice *choice, bough_token id, const struct task_token 
     const char *bytes = "";
     size_t n_bytes = 0;
     if (choice->settings->request.spell_control || !bough_token_is_control(model, id))
-        bough_token_bytes(model, id, &bytes, &n_bytes);
+        bough_token_get_bytes(model, id, &bytes, &n_bytes);
     json_t *entry = token ? describe_token(model, token, choice->bytes_prefix) : NULL;
     choice->held[choice->n_held++] =
         (struct held){id, choice->n_made, n_bytes, choice->n_characters, entry};

@@ -48,7 +48,7 @@ static void spell_tokens(const bough_model *model, struct prompt *prompt)
     for (size_t i = 0; i < prompt->segment.n; i++) {
         const char *bytes;
         size_t n_bytes;
-        if (bough_token_bytes(model, prompt->listed[i], &bytes, &n_bytes) == BOUGH_OK)
+        if (bough_token_get_bytes(model, prompt->listed[i], &bytes, &n_bytes) == BOUGH_OK)
             text_add(&joined, bytes, n_bytes);
     }
     text_add_lossy(&prompt->text, joined.bytes, joined.n_bytes);

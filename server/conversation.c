@@ -262,14 +262,14 @@ static bool make_form(struct call *call, const struct format *format,
     const bough_template *chat_template = call->server->models.chat_template;
     const bough_segment *last = &conversation->segments[conversation->n_segments - 1];
     const bough_grammar_options limits = format_options();
-    bough_reply_options options;
-    bough_reply_options_init(&options, sizeof options);
+    bough_reply_form_options options;
+    bough_reply_form_options_init(&options, sizeof options);
     options.tools =
         conversation->callable_tools ? conversation->callable_tools : conversation->tools;
     options.tool_choice = conversation->tool_choice;
     options.tool_name = conversation->tool_name;
     if (conversation->one_call) options.max_calls = 1;
-    options.reasoning = bough_prompt_reasoning(chat_template, last->tokens, last->n);
+    options.reasoning = bough_template_find_reasoning(chat_template, last->tokens, last->n);
     options.format_kind = format->kind;
     options.format = format->source.bytes;
     options.n_format_bytes = format->source.n_bytes;

@@ -120,7 +120,7 @@ bool format_compile(struct call *call, struct settings *settings)
     if (!format->source.bytes) return true;
     const bough_grammar_options options = format_options();
     bough_vocab *vocab;
-    bough_status status = bough_model_vocab(call->server->models.model, &vocab);
+    bough_status status = bough_model_get_vocab(call->server->models.model, &vocab);
     if (status == BOUGH_OK)
         status =
             bough_grammar_compile(vocab, format->kind, format->source.bytes, format->source.n_bytes,

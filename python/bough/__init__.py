@@ -13,7 +13,7 @@ from ._native import lib as _lib
 from .bias import Bias, BiasBatch, BiasCSR
 from .branch import Branch, BranchInfo, Content, Scores
 from .chat import Messages, Template, Tool
-from .draft import Drafter, DraftStats
+from .draft import Drafter, DrafterStats
 from .drawing import Drawing
 from .errors import (
     AbortedError,
@@ -84,7 +84,7 @@ __all__ = [
     "Cursor",
     "Delta",
     "DivergedError",
-    "DraftStats",
+    "DrafterStats",
     "Drafter",
     "Drawing",
     "Encoder",

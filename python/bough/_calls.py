@@ -128,7 +128,7 @@ def callback(
     return lambda function: ffi.callback(signature, function, failure, on_error)
 
 
-@callback("bool(void *)", failure=True)
+@callback("bough_abort_fn", failure=True)
 def _should_abort(user: CData) -> bool:
     _end_if_daemon()
     return bool(Hook.find(user)())

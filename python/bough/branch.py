@@ -162,7 +162,7 @@ class Branch:
     @property
     def children(self) -> list["Branch"]:
         """Its forks, oldest first."""
-        handles = self._call(lib.bough_branch_children, then=read_list)
+        handles = self._call(lib.bough_branch_get_children, then=read_list)
         return [Branch(self._tree, handle) for handle in handles]
 
     def walk(self) -> Iterator["Branch"]:
@@ -180,7 +180,7 @@ class Branch:
 
     def tokens_from(self, first: int) -> list[int]:
         """Its tokens from an index on. That takes time for those alone."""
-        return list(self._call(lib.bough_branch_tokens, first, then=read_list))
+        return list(self._call(lib.bough_branch_get_tokens, first, then=read_list))
 
     @property
     def text(self) -> str:
@@ -203,7 +203,7 @@ class Branch:
         place = start if isinstance(start, Cursor) else Cursor(start)
         cursor = ffi.new("bough_text_cursor *", [integer(part, "the start") for part in place])
         flags = text_flags(final, control) | flag(lib.BOUGH_TEXT_STOP, stop)
-        text = self._call(lib.bough_branch_text, cursor, flags, then=read_text)
+        text = self._call(lib.bough_branch_get_text, cursor, flags, then=read_text)
         return text, Cursor(cursor.token, cursor.byte)
 
     def draw(self) -> drawing.Drawing:
@@ -403,7 +403,7 @@ class Branch:
 
     def decode(self, token: int) -> None:
         """Puts one token in the cache, which has to be the first pending one if there is any."""
-        self._call(lib.bough_branch_step, token)
+        self._call(lib.bough_branch_decode, token)
 
     def flush(self) -> None:
         """Decodes its pending tokens, so that it has logits."""
@@ -492,12 +492,12 @@ class Branch:
         if tokens is None:
             n = self._tree._n_vocab
             row: Floats = self._call(
-                lib.bough_branch_logits, then=lambda lent: read_array(lent, n, np.float32)
+                lib.bough_branch_get_logits, then=lambda lent: read_array(lent, n, np.float32)
             )
             return row
         ids = c_tokens(tokens)
         values = np.empty(len(ids), np.float32)
-        self._call(lib.bough_branch_logits_at, ids, len(ids), c_floats(values))
+        self._call(lib.bough_branch_get_logits_at, ids, len(ids), c_floats(values))
         return values
 
     def set_logits(self, logits: AnyFloats) -> None:
@@ -535,22 +535,22 @@ class Branch:
     def logprobs(self, n: int) -> Floats:
         """Those of its last `n` tokens under the raw logits; NaN for one that was not scored."""
         values = np.empty(count(n, "n", self.n_tokens), np.float32)
-        self._call(lib.bough_branch_logprobs, c_floats(values), n)
+        self._call(lib.bough_branch_get_logprobs, c_floats(values), n)
         return values
 
     def entropy(self) -> float:
         """That of the next token, under the raw logits."""
-        return float(self._call(lib.bough_branch_entropy))
+        return float(self._call(lib.bough_branch_get_entropy))
 
     def surprisal(self, token: int) -> float:
         """Minus the log-probability of a next token, under the raw logits."""
-        return float(self._call(lib.bough_branch_surprisal, token))
+        return float(self._call(lib.bough_branch_get_surprisal, token))
 
     def top_tokens(self, n: int, *, raw: bool = False) -> Choices:
         """The `n` likeliest that it could accept or, if `raw`, with no regard to anything else."""
         room = ffi.new("bough_choice[]", min(count(n, "n"), self._tree._n_vocab))
         args = (flag(lib.BOUGH_TOP_RAW, raw), room, len(room))
-        n_found, log_mass = self._call(lib.bough_branch_top_tokens, *args, then=lambda *both: both)
+        n_found, log_mass = self._call(lib.bough_branch_get_top_tokens, *args, then=lambda *both: both)
         return Choices(read_choices(room, n_found), log_mass)
 
     def sample_many(self, draws: Iterable[tuple[int, int]]) -> Choices:
@@ -567,18 +567,18 @@ class Branch:
         def read(tokens: CData, priors: CData, n: int) -> tuple[Integers, Floats]:
             return read_array(tokens, n, np.int32), read_array(priors, n, np.float32)
 
-        tokens, priors = self._call(lib.bough_branch_priors, then=read)
+        tokens, priors = self._call(lib.bough_branch_get_priors, then=read)
         return tokens, priors
 
     def log_sum_exp(self) -> float:
         """Of the raw logits of the legal tokens; minus infinity with none."""
-        return float(self._call(lib.bough_branch_log_sum_exp))
+        return float(self._call(lib.bough_branch_get_log_sum_exp))
 
     def prior(self, token: int, log_sum_exp: float | None = None, *, checked: bool = True) -> float:
         """One token's. Pass `log_sum_exp` to ask for many; not `checked`, it counts as legal."""
         total = self.log_sum_exp() if log_sum_exp is None else real(log_sum_exp, "log_sum_exp")
         flags = flag(lib.BOUGH_PRIOR_UNCHECKED, not checked)
-        return float(self._call(lib.bough_branch_prior, token, total, flags))
+        return float(self._call(lib.bough_branch_get_prior, token, total, flags))
 
     def is_legal(self, token: int) -> bool:
         """Whether its grammar allows the token, and its logit is usable. Makes no mask."""

@@ -129,7 +129,7 @@ class Template(Resource):
         pointer, text = self._pointer, _c_messages(messages, len(pictures))
         segments = call(lib.bough_template_lay_out, pointer, text, options, then=take)
         last = c_tokens(segments[-1])
-        reasoning = lib.bough_prompt_reasoning(pointer, last, len(last))
+        reasoning = lib.bough_template_find_reasoning(pointer, last, len(last))
         return Prompt(tuple(segments), read_enum("bough_reasoning", reasoning))
 
     def render(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class DraftStats:
+class DrafterStats:
     """How many tokens were decoded as guesses in so many steps, and how many of them were kept."""
 
     n_steps: int
@@ -55,7 +55,7 @@ class Drafter(ExclusiveResource):
             **tree._poll.options,
         )
         options = c_options(
-            lib.bough_draft_options_init,
+            lib.bough_drafter_options_init,
             model=Model._pointer_of(model, "the model", optional=True),
             tree_options=tree_options,
             max_guesses=max_guesses,
@@ -65,6 +65,6 @@ class Drafter(ExclusiveResource):
         super().__init__(tree._call(lib.bough_drafter_create, options, then=free), tree._poll)
 
     @property
-    def stats(self) -> DraftStats:
+    def stats(self) -> DrafterStats:
         """How its guesses have fared."""
-        return read_struct(DraftStats, self._call(lib.bough_drafter_get_stats))
+        return read_struct(DrafterStats, self._call(lib.bough_drafter_get_stats))

@@ -177,7 +177,7 @@ class Grammar(Resource):
     def __init__(self, source: Format, vocabulary: Model | Vocabulary | None = None) -> None:
         if isinstance(vocabulary, Model):
             model = vocabulary._pointer
-            vocab = keeping(call(lib.bough_model_vocab, model), model)
+            vocab = keeping(call(lib.bough_model_get_vocab, model), model)
             self._n_vocab = vocabulary.info.n_vocab
         else:
             vocab = Vocabulary._pointer_of(vocabulary, "the vocabulary", optional=True)
@@ -216,7 +216,7 @@ class Matcher(ExclusiveResource):
     def mask(self) -> NDArray[np.bool_]:
         """For each token, whether it may come next."""
         words = np.empty((self._n_vocab + 31) // 32, "<u4")
-        self._call(lib.bough_matcher_mask, ffi.from_buffer("uint32_t[]", words), len(words))
+        self._call(lib.bough_matcher_get_mask, ffi.from_buffer("uint32_t[]", words), len(words))
         bits = np.unpackbits(words.view(np.uint8), count=self._n_vocab, bitorder="little")
         return bits.view(np.bool_)
 
@@ -245,7 +245,7 @@ class Matcher(ExclusiveResource):
     def forced_bytes(self, limit: int = 4096) -> bytes:
         """The bytes that every continuation starts with. They may end inside a character."""
         room = ffi.new("char[]", count(limit, "limit"))
-        return read_bytes(room, self._call(lib.bough_matcher_forced_bytes, room, len(room)))
+        return read_bytes(room, self._call(lib.bough_matcher_get_forced_bytes, room, len(room)))
 
 
 def compiled(grammar: Grammar | Format | None, model: Model) -> CData:

@@ -36,7 +36,7 @@ class Hub:
     progress: Callable[[Progress], object] | None = None
 
 
-@callback("bough_progress_fn", failure=False)
+@callback("bough_pull_progress_fn", failure=False)
 def _report(stage: int, item: CData, done: int, total: int, user: CData) -> bool:
     name = read_string(item) if item else ""
     Hook.find(user)(Progress(read_enum("bough_pull_stage", stage), name, done, total))

@@ -108,7 +108,7 @@ class Model(Resource):
 
     def token_bytes(self, token: int) -> bytes:
         """What a token stands for, which need not be whole characters."""
-        return bytes(call(lib.bough_token_bytes, self._pointer, token, then=read_bytes))
+        return bytes(call(lib.bough_token_get_bytes, self._pointer, token, then=read_bytes))
 
     def is_end(self, token: int) -> bool:
         """Whether the token ends generation."""

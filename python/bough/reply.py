@@ -96,7 +96,7 @@ class ReplyForm(Resource):
             content = {"format": ffi.new("char[]", text), "n_format_bytes": len(text)}
             content |= {"format_kind": source._kind, "grammar_options": source._options()}
         options = c_options(
-            lib.bough_reply_options_init,
+            lib.bough_reply_form_options_init,
             tools=c_tools(tools),
             tool_choice=tool_choice,
             tool_name=tool_name,
@@ -112,7 +112,7 @@ class ReplyForm(Resource):
     def grammar(self) -> Grammar | None:
         """The grammar for a branch that is to reply; None if it needs none."""
         form = self._pointer
-        lent = lib.bough_reply_form_grammar(form)
+        lent = lib.bough_reply_form_get_grammar(form)
         if not lent:
             return None
         grammar = Grammar._adopt(keeping(lent, form))

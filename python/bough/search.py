@@ -294,13 +294,13 @@ class Search(ExclusiveResource):
     @property
     def candidates(self) -> list[Candidate]:
         """The different replies so far, best first."""
-        return list(self._call(lib.bough_search_candidates, then=_read_candidates))
+        return list(self._call(lib.bough_search_get_candidates, then=_read_candidates))
 
     @property
     def best(self) -> Candidate:
         """The first candidate, which need not have `passed`. NoTokenError if there is none yet."""
         found: list[Candidate] = self._call(
-            lib.bough_search_candidates, then=lambda c, n: _read_candidates(c, min(n, 1))
+            lib.bough_search_get_candidates, then=lambda c, n: _read_candidates(c, min(n, 1))
         )
         if not found:
             raise NoTokenError("the search has no candidate")
@@ -311,17 +311,17 @@ class Search(ExclusiveResource):
         """Those that its next step decodes. `Tree.flush` those of several searches together."""
         from .branch import Branch
 
-        tree, handles = self._tree, self._call(lib.bough_search_branches, then=read_list)
+        tree, handles = self._tree, self._call(lib.bough_search_get_branches, then=read_list)
         return [Branch(tree, handle) for handle in handles] if tree else []
 
     def explored(self) -> list[dict[str, Any]]:
         """The nodes of all that it has tried, each after its parent; see docs/search.md."""
-        text = self._call(lib.bough_search_write_tree, lib.BOUGH_TREE_JSON, then=take_text)
+        text = self._call(lib.bough_search_write_tree, lib.BOUGH_SEARCH_JSON, then=take_text)
         return list(json.loads(text)["nodes"])
 
     def to_dot(self) -> str:
         """The same for Graphviz."""
-        return str(self._call(lib.bough_search_write_tree, lib.BOUGH_TREE_DOT, then=take_text))
+        return str(self._call(lib.bough_search_write_tree, lib.BOUGH_SEARCH_DOT, then=take_text))
 
     def draw(self) -> drawing.Drawing:
         """The same as a picture, to print or to show in a notebook."""

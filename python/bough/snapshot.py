@@ -129,13 +129,13 @@ class Snapshot(ExclusiveResource):
     def tokens(self, index: int, first: int = 0) -> list[int]:
         """A branch's tokens, from the `first` on."""
         args = (self._index(index), first)
-        return list(self._call(lib.bough_snapshot_tokens, *args, then=read_list))
+        return list(self._call(lib.bough_snapshot_get_tokens, *args, then=read_list))
 
     def text(self, index: int, first: int = 0, *, control: bool = False) -> str:
         """A branch's text, from the `first` token on."""
         cursor = ffi.new("bough_text_cursor *", [integer(first, "first")])
         args = (self._index(index), cursor, text_flags(True, control))
-        return str(self._call(lib.bough_snapshot_text, *args, then=read_text))
+        return str(self._call(lib.bough_snapshot_get_text, *args, then=read_text))
 
     def draw(self) -> drawing.Drawing:
         """A picture of its branches, to print or to show in a notebook."""

@@ -13,7 +13,8 @@ bool bough_poll_at_intervals(void *user)
 {
     bough_poll *poll = user;
     if (now_seconds() < poll->due) return false;
-    if (poll->ask(poll->user)) return true; /* it stays due, so the next poll gets the same answer */
+    if (poll->ask(poll->user))
+        return true; /* it stays due, so the next poll gets the same answer */
     poll->due = now_seconds() + poll->interval_seconds;
     return false;
 }

@@ -100,7 +100,8 @@ static bough_status add_pending(struct scheduler *scheduler, struct runs *runs, 
     const bough_token *tokens;
     size_t n;
     TRY(bough_branch_get_info(scheduler->tree, branch, &info, sizeof info));
-    TRY(bough_branch_tokens(scheduler->tree, branch, info.n_tokens - info.n_pending, &tokens, &n));
+    TRY(bough_branch_get_tokens(scheduler->tree, branch, info.n_tokens - info.n_pending, &tokens,
+                                &n));
     n = MIN(n, (size_t)scheduler->sizes.n_cells - runs->n_pending);
     bough_token *copy = memcpy(scheduler->pending + runs->n_pending, tokens, n * sizeof *tokens);
     runs->n_pending += n;

@@ -38,8 +38,8 @@ static bough_status send_text(struct task *task, struct choice *choice, struct t
     if (task->request.spell_control) flags |= BOUGH_TEXT_CONTROL;
     event.choice = (size_t)(choice - task->choices);
     if (task->request.hooks) return task->request.hooks->advance(&event, task->request.user);
-    TRY(bough_branch_text(task->scheduler->tree, choice->branch, &choice->cursor, flags,
-                          &event.text, &event.n_text_bytes));
+    TRY(bough_branch_get_text(task->scheduler->tree, choice->branch, &choice->cursor, flags,
+                              &event.text, &event.n_text_bytes));
     return task_send(task, event);
 }
 
@@ -99,8 +99,8 @@ static bough_status pick(struct task *task, struct choice *choice)
     struct task_token token = {.top = top};
     if (choice->max_tokens == 0) return replies_finish(task, choice, BOUGH_FINISH_LENGTH);
     if (task->request.n_top > 0)
-        TRY(bough_branch_top_tokens(tree, choice->branch, BOUGH_TOP_RAW, top, task->request.n_top,
-                                    &token.n_top, NULL));
+        TRY(bough_branch_get_top_tokens(tree, choice->branch, BOUGH_TOP_RAW, top,
+                                        task->request.n_top, &token.n_top, NULL));
     if (choice->script) token.id = choice->script[choice->n_tokens];
     bough_status status = choice->script ? bough_branch_accept(tree, choice->branch, token.id)
                                          : bough_tree_generate(tree, &choice->branch, 1, &token.id);
@@ -162,7 +162,7 @@ static bough_status cache_choice(struct task *task, const struct choice *choice)
     const bough_token *tokens;
     size_t n_tokens;
     struct units units;
-    TRY(bough_branch_tokens(tree, choice->branch, task->prompt.n, &tokens, &n_tokens));
+    TRY(bough_branch_get_tokens(tree, choice->branch, task->prompt.n, &tokens, &n_tokens));
     if (!units_extend(task->prompt, task->prompt.n, tokens, n_tokens, &units)) return BOUGH_ENOMEM;
     cache_put(&scheduler->cache, choice->branch, units, clock_seconds());
     return BOUGH_OK;
@@ -183,7 +183,7 @@ static bough_status send_candidates(struct task *task)
 {
     const bough_candidate *const *candidates;
     size_t n;
-    TRY(bough_search_candidates(task->search, &candidates, &n));
+    TRY(bough_search_get_candidates(task->search, &candidates, &n));
     for (size_t i = 0; i < MIN(n, task->request.n_choices); i++) {
         const bough_candidate *candidate = candidates[i];
         bool stopped = candidate->finish == BOUGH_FINISH_STOP;

@@ -90,7 +90,7 @@ struct task_request {
 
     /* NULL, or asked before each pass, on the scheduler's thread; true cancels the task. That
      * spares the submitting thread from waking to look, which takes a core from the model. */
-    bool (*should_abort)(void *user);
+    bough_abort_fn should_abort;
     void *abort_user;
 
     const struct task_hooks *hooks; /* NULL, or see kept.h. There may then be no prompt */
@@ -116,7 +116,7 @@ enum scheduler_answer scheduler_submit(struct scheduler *scheduler,
  * raw logits, and finite but for the prompt's first token, which has NaN and no alternatives. */
 struct task_token {
     bough_token id;
-    const char *bytes; /* as from bough_token_bytes() */
+    const char *bytes; /* as from bough_token_get_bytes() */
     size_t n_bytes;
     float logprob;
     const bough_choice *top;

@@ -29,7 +29,7 @@ size_t task_branches(struct task *task, bough_branch *branches, size_t most)
     } else if (task->search) {
         const bough_branch *due;
         size_t n_due = 0;
-        bough_search_branches(task->search, &due, &n_due);
+        bough_search_get_branches(task->search, &due, &n_due);
         for (size_t i = 0; i < n_due && n < most; i++)
             if (count_pending(task->scheduler->tree, due[i]) > 0) branches[n++] = due[i];
     } else if (most > 0) {

@@ -7,7 +7,8 @@ bough_status task_send(struct task *task, struct task_event event)
 {
     struct task_token *token = &event.token;
     if (event.kind == TASK_PROMPT || event.kind == TASK_TOKEN)
-        TRY(bough_token_bytes(task->scheduler->model, token->id, &token->bytes, &token->n_bytes));
+        TRY(bough_token_get_bytes(task->scheduler->model, token->id, &token->bytes,
+                                  &token->n_bytes));
 
     size_t n_top_bytes = token->n_top * sizeof *token->top;
     struct event *copy = malloc(sizeof *copy + n_top_bytes + event.n_text_bytes + 1);

@@ -26,7 +26,7 @@ json_t *spell_token(const bough_model *model, bough_token token)
 {
     const char *bytes = "";
     size_t n_bytes = 0;
-    bough_token_bytes(model, token, &bytes, &n_bytes);
+    bough_token_get_bytes(model, token, &bytes, &n_bytes);
     return spell_bytes(bytes, n_bytes, "");
 }
 
@@ -53,7 +53,8 @@ static json_t *read_token(const bough_model *model, bough_token token, struct te
 {
     const char *bytes = "";
     size_t n_bytes = 0;
-    if (!bough_token_is_control(model, token)) bough_token_bytes(model, token, &bytes, &n_bytes);
+    if (!bough_token_is_control(model, token))
+        bough_token_get_bytes(model, token, &bytes, &n_bytes);
     text_add(carry, bytes, n_bytes);
     if (carry->failed) return NULL;
     size_t n_left = count_unfinished(carry), n_whole = carry->n_bytes - n_left;
@@ -74,8 +75,9 @@ json_t *describe_tokens(const struct node *node, size_t first)
     float *logprobs = calloc(n + 1, sizeof *logprobs);
     const bough_token *tokens = NULL;
     json_t *list = NULL;
-    if (logprobs && bough_branch_logprobs(node_tree(node), node->branch, logprobs, n) == BOUGH_OK &&
-        bough_branch_tokens(node_tree(node), node->branch, first - n_before, &tokens, &n) ==
+    if (logprobs &&
+        bough_branch_get_logprobs(node_tree(node), node->branch, logprobs, n) == BOUGH_OK &&
+        bough_branch_get_tokens(node_tree(node), node->branch, first - n_before, &tokens, &n) ==
             BOUGH_OK)
         list = json_array();
     struct text carry = {0};
@@ -100,7 +102,8 @@ static json_t *read_text(bough_tree *tree, bough_branch branch, bough_text_curso
 {
     const char *text;
     size_t n_bytes;
-    if (bough_branch_text(tree, branch, cursor, flags, &text, &n_bytes) != BOUGH_OK) return NULL;
+    if (bough_branch_get_text(tree, branch, cursor, flags, &text, &n_bytes) != BOUGH_OK)
+        return NULL;
     return json_stringn(text, n_bytes);
 }
 

@@ -24,7 +24,7 @@ json_t *describe_alternative(const bough_model *model, bough_choice choice);
 /* Its tokens from index `first` on. */
 json_t *describe_tokens(const struct node *node, size_t first);
 
-/* The text from the cursor on; see bough_branch_text(). */
+/* The text from the cursor on; see bough_branch_get_text(). */
 json_t *describe_text(const struct node *node, bough_text_cursor *cursor, unsigned flags);
 
 json_t *describe_node(const struct node *node);

@@ -59,8 +59,8 @@ static json_t *list_next(struct call *call, struct node *node, void *user)
     if (status == BOUGH_OK) status = node_configure_fork(node, probe, n_tokens);
     if (status == BOUGH_OK) status = branch_settle(tree, probe);
     if (status == BOUGH_OK)
-        status = bough_branch_top_tokens(tree, probe, question->raw ? BOUGH_TOP_RAW : 0, top,
-                                         (size_t)question->n, &n, &log_mass);
+        status = bough_branch_get_top_tokens(tree, probe, question->raw ? BOUGH_TOP_RAW : 0, top,
+                                             (size_t)question->n, &n, &log_mass);
     call_check(call, "at", status, NULL);
     bough_branch_prune(tree, probe);
 

@@ -135,7 +135,7 @@ void route_plant(struct call *call)
     } else if (conversation_lay_out(call, &given->settings.format, conversation)) {
         given->form = conversation->form;
         conversation->form = NULL;
-        given->settings.request.grammar = bough_reply_form_grammar(given->form);
+        given->settings.request.grammar = bough_reply_form_get_grammar(given->form);
         given->has_format = true;
         job_run(&reading->job, &hooks, conversation->segments, conversation->n_segments,
                 "messages");

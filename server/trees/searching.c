@@ -52,7 +52,7 @@ static void tell_explored(struct growing *growing, bough_search *search,
     clock_gettime(CLOCK_MONOTONIC, &growing->told);
     char *text = NULL;
     size_t n_bytes = 0;
-    bough_search_write_tree(search, BOUGH_TREE_JSON, &text, &n_bytes);
+    bough_search_write_tree(search, BOUGH_SEARCH_JSON, &text, &n_bytes);
     json_t *explored = json_loadb(text, n_bytes, JSON_ALLOW_NUL, NULL);
     bough_free(text);
     job_tell(&growing->job,
@@ -74,7 +74,7 @@ static void spell_out(struct growing *growing, bough_search *search)
     struct node *parent = growing->searched;
     const bough_candidate *const *candidates;
     size_t n = 0;
-    call_check(call, NULL, bough_search_candidates(search, &candidates, &n), NULL);
+    call_check(call, NULL, bough_search_get_candidates(search, &candidates, &n), NULL);
     n = MIN(n, settings->request.n_choices);
     forest_allows(call, parent->tree->n_nodes + n, 0);
     for (size_t i = 0; i < n && call_is_well(call); i++) {

@@ -10,8 +10,8 @@ static bool starts_inside_character(const struct node *node, size_t index)
     const bough_token *tokens;
     const char *bytes = "";
     size_t n_tokens = 0, n_bytes = 0;
-    bough_branch_tokens(node_tree(node), node->branch, index, &tokens, &n_tokens);
-    if (n_tokens > 0) bough_token_bytes(node->tree->forest->model, tokens[0], &bytes, &n_bytes);
+    bough_branch_get_tokens(node_tree(node), node->branch, index, &tokens, &n_tokens);
+    if (n_tokens > 0) bough_token_get_bytes(node->tree->forest->model, tokens[0], &bytes, &n_bytes);
     return n_bytes > 0 && (bytes[0] & 0xC0) == 0x80;
 }
 
@@ -26,8 +26,9 @@ static bough_status take_back_stop(const struct shoot *shoot, bough_text_cursor 
         first--;
     const char *text;
     bough_token *tokens = NULL;
-    bough_status status = bough_branch_text(tree, node->branch, &(bough_text_cursor){first, 0},
-                                            BOUGH_TEXT_STOP | BOUGH_TEXT_FINAL, &text, &n_bytes);
+    bough_status status =
+        bough_branch_get_text(tree, node->branch, &(bough_text_cursor){first, 0},
+                              BOUGH_TEXT_STOP | BOUGH_TEXT_FINAL, &text, &n_bytes);
     if (status == BOUGH_OK && n_bytes > 0)
         status = bough_tokenize(node->tree->forest->model, text, n_bytes, BOUGH_TOKENIZE_CONTINUE,
                                 &tokens, &n_tokens);

@@ -181,8 +181,8 @@ static size_t find_start(struct upload *upload, bough_tree *tree, size_t index)
     bough_snapshot_branch branch = branch_at(upload, index);
     const bough_token *ours, *theirs;
     size_t n_ours = 0, n_theirs = 0, n = 0;
-    bough_snapshot_tokens(upload->snapshot, index, 0, &ours, &n_ours);
-    bough_branch_tokens(tree, upload->branches[branch.parent], 0, &theirs, &n_theirs);
+    bough_snapshot_get_tokens(upload->snapshot, index, 0, &ours, &n_ours);
+    bough_branch_get_tokens(tree, upload->branches[branch.parent], 0, &theirs, &n_theirs);
     size_t most = n_theirs - branch_at(upload, branch.parent).n_pending == branch.n_inherited
                       ? n_theirs
                       : MIN(n_theirs, branch.n_inherited);
@@ -196,8 +196,8 @@ static size_t find_prompt(const struct upload *upload, bough_tree *tree, size_t 
     json_int_t noted = json_integer_value(json_object_get(upload->note, "prompt_tokens"));
     size_t most = noted > 0 ? MIN((size_t)noted, root.n_tokens) : root.n_tokens - root.n_accepted;
     float *logprobs = calloc(root.n_tokens, sizeof *logprobs);
-    if (noted > 0 ||
-        bough_branch_logprobs(tree, upload->branches[index], logprobs, root.n_tokens) != BOUGH_OK) {
+    if (noted > 0 || bough_branch_get_logprobs(tree, upload->branches[index], logprobs,
+                                               root.n_tokens) != BOUGH_OK) {
         free(logprobs);
         return most;
     }
@@ -287,7 +287,7 @@ static void read_finish(const struct upload *upload, size_t index)
     size_t n_tokens = node_info(node).n_tokens, n = 0;
     bough_boundary boundary = {0};
     bough_branch_get_boundary(node_tree(node), node->branch, &boundary, sizeof boundary);
-    bough_branch_tokens(node_tree(node), node->branch, n_tokens - 1, &last, &n);
+    bough_branch_get_tokens(node_tree(node), node->branch, n_tokens - 1, &last, &n);
     bool has_ended = n > 0 && n_tokens > MAX(node->start, 1) &&
                      bough_token_is_end(node->tree->forest->model, *last);
     if (has_ended) node_rewind(node, n_tokens - 1);

@@ -79,7 +79,7 @@ bough_status bough_reply_feed_token(bough_reply *reply, bough_token token,
     if (!model) return FAIL(BOUGH_EINVAL, "the template has no model, so a reply has no tokens");
     const char *bytes;
     size_t n_bytes;
-    TRY(bough_token_bytes(model, token, &bytes, &n_bytes));
+    TRY(bough_token_get_bytes(model, token, &bytes, &n_bytes));
     unsigned flags = model->tokens.flags[token];
     if (flags && ((flags & BOUGH_TOKEN_END) || !reply_form_reads(reply->form, bytes, n_bytes)))
         n_bytes = 0;
@@ -135,8 +135,8 @@ bough_status bough_reply_get_parts(bough_reply *reply, bough_reply_parts *parts,
     TRY(RESERVE(reply->lent_calls, reply->lent_capacity, reply->n_calls));
     for (size_t i = 0; i < reply->n_calls; i++) {
         const struct call *call = &reply->calls[i];
-        reply->lent_calls[i] = (bough_call){call->name, built_text(&call->arguments),
-                                            call->arguments.n_bytes, call->complete};
+        reply->lent_calls[i] = (bough_tool_call){call->name, built_text(&call->arguments),
+                                                 call->arguments.n_bytes, call->complete};
     }
     const bough_reply_parts ours = {
         built_text(&reply->reasoning), reply->reasoning.n_bytes, built_text(&reply->content),

@@ -45,7 +45,7 @@ struct bough_reply {
     struct builder reasoning, content;
     struct call *calls;
     size_t n_calls, calls_capacity;
-    bough_call *lent_calls;
+    bough_tool_call *lent_calls;
     size_t lent_capacity;
     bough_delta *deltas; /* of this feed; their `text` is set at its end */
     size_t n_deltas, deltas_capacity;

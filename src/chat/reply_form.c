@@ -9,9 +9,9 @@
 #include "chat/tools.h"
 #include "engine/vocab.h"
 
-static const bough_reply_options DEFAULTS = {.size = sizeof DEFAULTS, .max_calls = 16};
+static const bough_reply_form_options DEFAULTS = {.size = sizeof DEFAULTS, .max_calls = 16};
 
-void bough_reply_options_init(bough_reply_options *options, size_t size)
+void bough_reply_form_options_init(bough_reply_form_options *options, size_t size)
 {
     sized_init(options, size, &DEFAULTS, sizeof DEFAULTS);
 }
@@ -58,8 +58,8 @@ static bool ends_with(const char *text, size_t n_bytes, const char *marker)
     return n_bytes >= n_marker && memcmp(text + n_bytes - n_marker, marker, n_marker) == 0;
 }
 
-bough_reasoning bough_prompt_reasoning(const bough_template *chat_template,
-                                       const bough_token *tokens, size_t n_tokens)
+bough_reasoning bough_template_find_reasoning(const bough_template *chat_template,
+                                              const bough_token *tokens, size_t n_tokens)
 {
     if (!chat_template || !tokens) return BOUGH_REASONING_OPTIONAL;
     const struct dialect *dialect = template_dialect(chat_template);
@@ -71,7 +71,7 @@ bough_reasoning bough_prompt_reasoning(const bough_template *chat_template,
     for (size_t i = n_tokens; i-- > 0 && start > 0;) {
         const char *bytes;
         size_t n_bytes;
-        if (bough_token_bytes(model, tokens[i], &bytes, &n_bytes) != BOUGH_OK) break;
+        if (bough_token_get_bytes(model, tokens[i], &bytes, &n_bytes) != BOUGH_OK) break;
         while (n_bytes > 0 && start > 0) tail[--start] = bytes[--n_bytes];
     }
     while (end > start && is_blank(tail[end - 1])) end--;
@@ -82,7 +82,7 @@ bough_reasoning bough_prompt_reasoning(const bough_template *chat_template,
 
 /* ---- Forms ------------------------------------------------------------------------------- */
 
-static bough_status check_format(const bough_reply_options *options)
+static bough_status check_format(const bough_reply_form_options *options)
 {
     if ((unsigned)options->format_kind > BOUGH_GRAMMAR_SCHEMA)
         return FAIL(BOUGH_EINVAL, "format: %d is no kind of grammar", options->format_kind);
@@ -93,7 +93,7 @@ static bough_status check_format(const bough_reply_options *options)
     return FAIL(BOUGH_EGRAMMAR, "format: the byte at offset %zu is not UTF-8", n_valid);
 }
 
-static bough_status check_options(const bough_reply_options *options)
+static bough_status check_options(const bough_reply_form_options *options)
 {
     if ((unsigned)options->tool_choice > BOUGH_TOOLS_NAMED)
         return FAIL(BOUGH_EINVAL, "tool_choice: %d is no choice", options->tool_choice);
@@ -121,7 +121,7 @@ static bough_status keep_named(json_t *tools, const char *name)
     return FAIL(BOUGH_EINVAL, "tool_choice: there is no tool `%.*s`", n_shown, name);
 }
 
-static bough_status fill_form(bough_reply_form *form, const bough_reply_options *options)
+static bough_status fill_form(bough_reply_form *form, const bough_reply_form_options *options)
 {
     bough_tool_choice choice = options->tool_choice;
     TRY(chat_json_read("tools", options->tools ? options->tools : "[]", JSON_ARRAY, &form->tools));
@@ -137,12 +137,13 @@ static bough_status fill_form(bough_reply_form *form, const bough_reply_options 
 }
 
 bough_status bough_reply_form_create(const bough_template *chat_template,
-                                     const bough_reply_options *options, bough_reply_form **form)
+                                     const bough_reply_form_options *options,
+                                     bough_reply_form **form)
 {
     REQUIRE(chat_template);
     REQUIRE(form);
-    bough_reply_options ours = DEFAULTS;
-    TRY(sized_read(&ours, sizeof ours, options, "bough_reply_options"));
+    bough_reply_form_options ours = DEFAULTS;
+    TRY(sized_read(&ours, sizeof ours, options, "bough_reply_form_options"));
     TRY(check_options(&ours));
     bough_reply_form *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
@@ -168,7 +169,7 @@ void bough_reply_form_free(bough_reply_form *form)
     bough_free(form);
 }
 
-bough_grammar *bough_reply_form_grammar(const bough_reply_form *form)
+bough_grammar *bough_reply_form_get_grammar(const bough_reply_form *form)
 {
     return form ? form->grammar : NULL;
 }

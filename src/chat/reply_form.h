@@ -27,7 +27,7 @@ struct bough_reply_form {
 };
 
 /* Compiles the two grammars, as far as they are needed. `options` are checked. */
-bough_status reply_form_compile(bough_reply_form *form, const bough_reply_options *options);
+bough_status reply_form_compile(bough_reply_form *form, const bough_reply_form_options *options);
 
 /* The token of markup, such as "<tool_call>", that `text` starts with; or BOUGH_NO_TOKEN. */
 bough_token marker_token(const bough_model *model, const char *text, size_t *n_bytes);

@@ -19,7 +19,7 @@
 
 struct writer {
     const bough_reply_form *form;
-    const bough_reply_options *options;
+    const bough_reply_form_options *options;
     const bough_model *model; /* NULL to spell all markers out */
     struct builder text;
 };
@@ -300,7 +300,7 @@ static void put_format_rule(struct writer *writer)
         [BOUGH_GRAMMAR_REGEX] = "\nformat ::= %regex(",
         [BOUGH_GRAMMAR_SCHEMA] = "\nformat ::= %schema(",
     };
-    const bough_reply_options *options = writer->options;
+    const bough_reply_form_options *options = writer->options;
     put(writer, PARTS[options->format_kind]);
     put_string(writer, options->format, options->n_format_bytes);
     put(writer, ", \"format\")");
@@ -352,11 +352,11 @@ static bough_status compile(struct writer writer, bough_status (*put_all)(struct
     return blame(writer.form, status);
 }
 
-bough_status reply_form_compile(bough_reply_form *form, const bough_reply_options *options)
+bough_status reply_form_compile(bough_reply_form *form, const bough_reply_form_options *options)
 {
     if (!options->format && json_array_size(form->tools) == 0) return BOUGH_OK;
     bough_vocab *vocab = NULL;
-    if (form->model) TRY(bough_model_vocab(form->model, &vocab));
+    if (form->model) TRY(bough_model_get_vocab(form->model, &vocab));
     TRY(compile((struct writer){form, options, .model = form->model}, put_reply, vocab,
                 &form->grammar));
     /* No JSON starts with a marker. */

@@ -40,7 +40,7 @@ static float size_of(const bough_model *model)
 }
 
 bough_status draft_model_init(bough_drafter *drafter, const bough_tree *tree,
-                              const bough_draft_options *options)
+                              const bough_drafter_options *options)
 {
     TRY(check_model(tree, options->model));
     bough_tree_options ours = {.kernels = tree->shape.kernels_name};
@@ -133,7 +133,8 @@ static bough_status catch_up(bough_drafter *drafter, const bough_tree *tree,
     TRY(drafter_read(drafter, tree, state, first));
     const bough_token *mirrored;
     size_t n_mirrored;
-    TRY(bough_branch_tokens(drafter->tree, follower->model.mirror, first, &mirrored, &n_mirrored));
+    TRY(bough_branch_get_tokens(drafter->tree, follower->model.mirror, first, &mirrored,
+                                &n_mirrored));
     uint32_t n_same = 0;
     while (n_same < MIN(n_mirrored, n_new - 1) &&
            mirrored[n_same] == drafter->entries[n_same].token)

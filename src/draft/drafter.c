@@ -4,24 +4,24 @@
 #include "base/sized.h"
 #include "base/util.h"
 
-static const bough_draft_options DEFAULTS = {
+static const bough_drafter_options DEFAULTS = {
     .size = sizeof DEFAULTS,
     .max_guesses = 15, /* with the pending token, one panel of the matmul */
     .token_cost = 0.2F,
 };
 
-void bough_draft_options_init(bough_draft_options *options, size_t size)
+void bough_drafter_options_init(bough_drafter_options *options, size_t size)
 {
     sized_init(options, size, &DEFAULTS, sizeof DEFAULTS);
 }
 
-bough_status bough_drafter_create(const bough_tree *tree, const bough_draft_options *options,
+bough_status bough_drafter_create(const bough_tree *tree, const bough_drafter_options *options,
                                   bough_drafter **drafter)
 {
     REQUIRE(tree);
     REQUIRE(drafter);
-    bough_draft_options ours = DEFAULTS;
-    TRY(sized_read(&ours, sizeof ours, options, "bough_draft_options"));
+    bough_drafter_options ours = DEFAULTS;
+    TRY(sized_read(&ours, sizeof ours, options, "bough_drafter_options"));
     if (ours.max_guesses < 0 || ours.max_guesses > BOUGH_MAX_GUESSES)
         return FAIL(BOUGH_EINVAL, "max_guesses is %d, and has to be from 0 to %d", ours.max_guesses,
                     BOUGH_MAX_GUESSES);
@@ -56,7 +56,7 @@ void bough_drafter_free(bough_drafter *drafter)
     bough_free(drafter);
 }
 
-bough_status bough_drafter_get_stats(const bough_drafter *drafter, bough_draft_stats *stats,
+bough_status bough_drafter_get_stats(const bough_drafter *drafter, bough_drafter_stats *stats,
                                      size_t size)
 {
     REQUIRE(drafter);

@@ -43,7 +43,7 @@ struct bough_drafter {
     uint32_t tree_id; /* its first generation, which no other tree has */
     size_t max_guesses;
     float token_cost;
-    bough_draft_stats stats;
+    bough_drafter_stats stats;
 
     struct follower followers[MAX_FOLLOWERS];
     size_t n_followers;                           /* the entries that have been used */
@@ -77,7 +77,7 @@ bough_status lookup_read(bough_drafter *drafter, const bough_tree *tree, struct 
 void lookup_propose(const bough_drafter *drafter, struct follower *follower);
 
 bough_status draft_model_init(bough_drafter *drafter, const bough_tree *tree,
-                              const bough_draft_options *options);
+                              const bough_drafter_options *options);
 void draft_model_follow(struct follower *follower);
 void draft_model_forget(bough_drafter *drafter, struct follower *follower);
 void draft_model_propose(struct follower *follower);

@@ -43,7 +43,7 @@ struct context {
     struct kept kept; /* zeroed for the full vocabulary */
     struct llama_batch batch;
     uint64_t n_passes;
-    bool (*should_abort)(void *user);
+    bough_abort_fn should_abort;
     void *abort_user;
     bool recurrent; /* wholly or in some layers */
     bool long_rope; /* its keys are rotated with the long one of two sets of factors */

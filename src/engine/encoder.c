@@ -27,7 +27,7 @@ struct encoder {
     llama_seq_id sequence_ids[BOUGH_MAX_SEQUENCES]; /* 0, 1, 2, ..., for the batch to point at */
     struct weights_seen *seen;                      /* set for the pass that looks for them */
     struct token_types types;                       /* in use if the batch has rows */
-    bool (*should_abort)(void *user);
+    bough_abort_fn should_abort;
     void *abort_user;
 };
 

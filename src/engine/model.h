@@ -40,7 +40,7 @@ struct bough_model {
     bough_pooling pooling;
     struct token_table tokens;
     struct vocab *vocab;                  /* NULL for a model without a tokeniser */
-    _Atomic(bough_vocab *) grammar_vocab; /* NULL until bough_model_vocab() makes it */
+    _Atomic(bough_vocab *) grammar_vocab; /* NULL until bough_model_get_vocab() makes it */
     char architecture[64];
     char name[128];       /* for people; may be empty, or not UTF-8 */
     uint64_t fingerprint; /* see fingerprint.h */

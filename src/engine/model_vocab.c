@@ -18,7 +18,7 @@ static bough_status make_vocab(const struct token_table *table, bough_vocab **vo
     return status;
 }
 
-bough_status bough_model_vocab(bough_model *model, bough_vocab **vocab)
+bough_status bough_model_get_vocab(bough_model *model, bough_vocab **vocab)
 {
     REQUIRE(model);
     REQUIRE(vocab);
@@ -47,7 +47,7 @@ bough_status model_check_vocab(const bough_model *model, const bough_vocab *voca
 {
     if (!vocab)
         return FAIL(BOUGH_EINVAL, "the grammar has no vocabulary: compile it for the model's, "
-                                  "which bough_model_vocab() gives");
+                                  "which bough_model_get_vocab() gives");
     if (vocab == atomic_load(&model->grammar_vocab)) return BOUGH_OK;
     const struct token_table *table = &model->tokens;
     if (vocab->n_tokens != (size_t)table->n_tokens)

@@ -69,8 +69,8 @@ static bough_status read_table(struct token_table *table, const struct llama_voc
     return BOUGH_OK;
 }
 
-bough_status bough_token_bytes(const bough_model *model, bough_token token, const char **bytes,
-                               size_t *n_bytes)
+bough_status bough_token_get_bytes(const bough_model *model, bough_token token, const char **bytes,
+                                   size_t *n_bytes)
 {
     REQUIRE(model);
     REQUIRE(bytes);

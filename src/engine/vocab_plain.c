@@ -169,7 +169,7 @@ static bough_status spell_out_markup(const bough_model *model, struct token_list
         if (!vocab_is_markup(model, list->items[i])) continue;
         const char *bytes;
         size_t n_bytes;
-        TRY(bough_token_bytes(model, list->items[i], &bytes, &n_bytes));
+        TRY(bough_token_get_bytes(model, list->items[i], &bytes, &n_bytes));
         TRY(RESERVE(list->items, list->capacity, list->count + n_bytes));
         memmove(list->items + i + n_bytes, list->items + i + 1,
                 (list->count - i - 1) * sizeof *list->items);

@@ -95,7 +95,7 @@ static bough_status fill_mask(const bough_matcher *matcher, uint32_t *mask, size
     return automaton_leave(automaton);
 }
 
-bough_status bough_matcher_mask(const bough_matcher *matcher, uint32_t *mask, size_t n_words)
+bough_status bough_matcher_get_mask(const bough_matcher *matcher, uint32_t *mask, size_t n_words)
 {
     REQUIRE(mask);
     bough_status status = fill_mask(matcher, mask, n_words);
@@ -177,8 +177,8 @@ static uint32_t forced_step(struct parser *parser, uint32_t state, char *forced)
     return only;
 }
 
-bough_status bough_matcher_forced_bytes(const bough_matcher *matcher, char *bytes, size_t capacity,
-                                        size_t *n_bytes)
+bough_status bough_matcher_get_forced_bytes(const bough_matcher *matcher, char *bytes,
+                                            size_t capacity, size_t *n_bytes)
 {
     REQUIRE(matcher);
     REQUIRE(n_bytes);

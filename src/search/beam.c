@@ -206,7 +206,7 @@ static bough_status propose(bough_search *search, struct head *head)
 {
     struct beam *beam = search->beam;
     size_t n = beam->n_each;
-    TRY(bough_branch_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, NULL));
+    TRY(bough_branch_get_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, NULL));
     if (n == 0) return head_end_stuck(search, head);
 
     for (size_t rank = 0; rank < n; rank++) {

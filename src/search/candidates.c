@@ -38,7 +38,8 @@ static bough_status make(bough_search *search, const struct head *head, bough_ca
     bough_text_cursor cursor = search->text_start;
     const char *text;
     unsigned flags = BOUGH_TEXT_STOP | (head->finish == BOUGH_FINISH_NONE ? 0 : BOUGH_TEXT_FINAL);
-    TRY(bough_branch_text(search->tree, head->branch, &cursor, flags, &text, &candidate.n_bytes));
+    TRY(bough_branch_get_text(search->tree, head->branch, &cursor, flags, &text,
+                              &candidate.n_bytes));
 
     size_t n_token_bytes = candidate.n_tokens * sizeof(bough_token);
     struct record *record = mem_alloc(1, sizeof *record + n_token_bytes + candidate.n_bytes + 1);

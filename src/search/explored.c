@@ -60,7 +60,8 @@ static bough_status read_node(struct writer *writer, struct node *node, struct n
          node->last = search->spots[node->last].first_child) {
         const char *piece;
         size_t n_bytes;
-        TRY(bough_token_bytes(search->model, search->spots[node->last].token, &piece, &n_bytes));
+        TRY(bough_token_get_bytes(search->model, search->spots[node->last].token, &piece,
+                                  &n_bytes));
         TRY(append(bytes, piece, n_bytes));
         if (ends_node(search, node->last)) break;
     }
@@ -209,17 +210,17 @@ static bough_status write_all(struct writer *writer, bool as_json)
     return append_text(&writer->out, as_json ? "\n]}\n" : "}\n");
 }
 
-bough_status bough_search_write_tree(bough_search *search, bough_tree_format format, char **text,
+bough_status bough_search_write_tree(bough_search *search, bough_search_format format, char **text,
                                      size_t *n_bytes)
 {
     REQUIRE(search);
     REQUIRE(text);
     REQUIRE(n_bytes);
-    if (format != BOUGH_TREE_JSON && format != BOUGH_TREE_DOT)
-        return FAIL(BOUGH_EINVAL, "format is %d, which is no bough_tree_format", (int)format);
+    if (format != BOUGH_SEARCH_JSON && format != BOUGH_SEARCH_DOT)
+        return FAIL(BOUGH_EINVAL, "format is %d, which is no bough_search_format", (int)format);
     candidates_rank(search);
     struct writer writer = {search, .n_nodes = 0};
-    bough_status status = write_all(&writer, format == BOUGH_TREE_JSON);
+    bough_status status = write_all(&writer, format == BOUGH_SEARCH_JSON);
     if (status == BOUGH_OK) {
         *text = writer.out.bytes;
         *n_bytes = writer.out.n;

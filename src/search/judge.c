@@ -237,8 +237,8 @@ static bough_status score_some(const struct hearing *hearing, bough_branch head,
 
     for (size_t i = 0; i < n_runs; i++, ++*next) {
         float logits[COUNT_OF(judge->answers)];
-        TRY(bough_branch_logits_at(judge->tree, runs[i].branch, judge->answers, COUNT_OF(logits),
-                                   logits));
+        TRY(bough_branch_get_logits_at(judge->tree, runs[i].branch, judge->answers,
+                                       COUNT_OF(logits), logits));
         TRY(bough_branch_prune(judge->tree, runs[i].branch));
         scores[*next] = logits[YES] - logits[NO];
         if (!isfinite(scores[*next]))

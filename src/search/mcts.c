@@ -104,7 +104,7 @@ static bough_status expand_token(bough_search *search, struct head *head)
 {
     struct mcts *mcts = search->mcts;
     size_t n = (size_t)search->options.max_children;
-    TRY(bough_branch_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, NULL));
+    TRY(bough_branch_get_top_tokens(search->tree, head->branch, 0, search->choices, n, &n, NULL));
     if (n == 0) return end_stuck(search, head);
     double top = search->choices[0].adjusted; /* siblings' priors are scaled to a sum of 1 */
     for (size_t i = 0; i < n; i++) {

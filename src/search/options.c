@@ -101,8 +101,8 @@ static bough_status read_branch(bough_search *search, bough_branch branch)
     /* If the branch ends inside a character, a reply's text starts with all of that. */
     enum { MAX_UNFINISHED_BYTES = 3 };
     search->text_start.token = info.n_tokens - MIN(info.n_tokens, MAX_UNFINISHED_BYTES);
-    TRY(bough_branch_text(search->tree, branch, &search->text_start, 0, &(const char *){0},
-                          &(size_t){0}));
+    TRY(bough_branch_get_text(search->tree, branch, &search->text_start, 0, &(const char *){0},
+                              &(size_t){0}));
     TRY(fit_replies(search, &info));
     return read_sampler(search, branch, info.has_steer);
 }

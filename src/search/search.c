@@ -28,7 +28,7 @@ bough_status bough_search_create(bough_tree *tree, bough_branch branch,
     REQUIRE(search);
     bough_search *made = mem_alloc(1, sizeof *made);
     if (!made) return FAIL_NO_MEMORY();
-    *made = (bough_search){tree, bough_model_retain(bough_tree_model(tree)),
+    *made = (bough_search){tree, bough_model_retain(bough_tree_get_model(tree)),
                            .started = clock_seconds()};
     bough_status status = search_set_up(made, branch, options);
     if (status == BOUGH_OK) status = start(made, branch);
@@ -95,7 +95,8 @@ static size_t next_batch(bough_search *search)
     return n;
 }
 
-bough_status bough_search_branches(bough_search *search, const bough_branch **branches, size_t *n)
+bough_status bough_search_get_branches(bough_search *search, const bough_branch **branches,
+                                       size_t *n)
 {
     REQUIRE(search);
     REQUIRE(branches);
@@ -209,8 +210,8 @@ bough_status bough_search_get_info(const bough_search *search, bough_search_info
     return BOUGH_OK;
 }
 
-bough_status bough_search_candidates(bough_search *search,
-                                     const bough_candidate *const **candidates, size_t *n)
+bough_status bough_search_get_candidates(bough_search *search,
+                                         const bough_candidate *const **candidates, size_t *n)
 {
     REQUIRE(search);
     REQUIRE(candidates);

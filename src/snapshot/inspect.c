@@ -113,8 +113,8 @@ bough_status bough_snapshot_get_metrics(const bough_snapshot *snapshot, size_t i
     return BOUGH_OK;
 }
 
-bough_status bough_snapshot_tokens(bough_snapshot *snapshot, size_t index, size_t first,
-                                   const bough_token **tokens, size_t *n_tokens)
+bough_status bough_snapshot_get_tokens(bough_snapshot *snapshot, size_t index, size_t first,
+                                       const bough_token **tokens, size_t *n_tokens)
 {
     REQUIRE(snapshot);
     REQUIRE(tokens);
@@ -125,8 +125,9 @@ bough_status bough_snapshot_tokens(bough_snapshot *snapshot, size_t index, size_
                         &snapshot->lent_capacity, tokens, n_tokens);
 }
 
-bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_text_cursor *cursor,
-                                 unsigned flags, const char **text, size_t *n_bytes)
+bough_status bough_snapshot_get_text(bough_snapshot *snapshot, size_t index,
+                                     bough_text_cursor *cursor, unsigned flags, const char **text,
+                                     size_t *n_bytes)
 {
     REQUIRE(snapshot);
     REQUIRE(text);
@@ -136,7 +137,7 @@ bough_status bough_snapshot_text(bough_snapshot *snapshot, size_t index, bough_t
     if (!cursor) cursor = &start;
     const bough_token *tokens;
     size_t n;
-    TRY(bough_snapshot_tokens(snapshot, index, cursor->token, &tokens, &n));
+    TRY(bough_snapshot_get_tokens(snapshot, index, cursor->token, &tokens, &n));
     bough_token *pieces = snapshot->lent_tokens;
     for (size_t i = 0; i < n; i++) pieces[i] = snapshot_find_piece(snapshot, tokens[i]);
     const bough_text_cursor end = {cursor->token + n, 0};

@@ -104,7 +104,7 @@ static bough_status compile_grammars(struct load *load)
     for (size_t i = 1; i <= load->snapshot->n_grammars; i++) {
         const struct origin *origin = load->snapshot->grammars[i];
         bough_vocab *vocab;
-        TRY(bough_model_vocab(load->tree->model, &vocab));
+        TRY(bough_model_get_vocab(load->tree->model, &vocab));
         bough_status status =
             bough_grammar_compile(vocab, origin->kind, origin->text, origin->n_bytes,
                                   &origin->options, &load->grammars[i]);

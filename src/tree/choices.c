@@ -35,9 +35,9 @@ static int best_first(const void *left, const void *right)
     return a->token - b->token;
 }
 
-bough_status bough_branch_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
-                                     bough_choice *choices, size_t capacity, size_t *n_choices,
-                                     double *log_mass)
+bough_status bough_branch_get_top_tokens(bough_tree *tree, bough_branch branch, unsigned flags,
+                                         bough_choice *choices, size_t capacity, size_t *n_choices,
+                                         double *log_mass)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -89,7 +89,7 @@ bough_status bough_branch_sample_many(bough_tree *tree, bough_branch branch,
     }
     if (!log_mass) return BOUGH_OK;
     if (n == 0 || one_by_one)
-        return bough_branch_top_tokens(tree, branch, 0, NULL, 0, &(size_t){0}, log_mass);
+        return bough_branch_get_top_tokens(tree, branch, 0, NULL, 0, &(size_t){0}, log_mass);
     *log_mass = mass_left(tree, row);
     return BOUGH_OK;
 }

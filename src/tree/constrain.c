@@ -29,7 +29,7 @@ bough_status bough_branch_set_grammar_text(bough_tree *tree, bough_branch branch
     bough_grammar *grammar = NULL;
     if (text && n_bytes > 0) {
         bough_vocab *vocab;
-        TRY(bough_model_vocab(tree->model, &vocab));
+        TRY(bough_model_get_vocab(tree->model, &vocab));
         TRY(bough_grammar_compile(vocab, kind, text, n_bytes, options, &grammar));
     }
     bough_status status = state_set_grammar(tree, &found->state, grammar);

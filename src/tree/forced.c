@@ -97,7 +97,7 @@ static bough_status count_settled(const struct forcing *forcing, bough_matcher m
                                   const char *bytes, size_t n_bytes, size_t *n_settled)
 {
     bough_vocab *vocab;
-    TRY(bough_model_vocab(forcing->model, &vocab));
+    TRY(bough_model_get_vocab(forcing->model, &vocab));
     size_t at = 0;
     for (size_t n_accepted = 0; at < n_bytes; at++) {
         enum prospect prospect =
@@ -162,7 +162,7 @@ bough_status forced_tokens(const struct forcing *forcing, bough_matcher *matcher
     struct text text;
     char *forced = text.bytes + CONTEXT_BYTES;
     size_t n_forced, n_settled, first = list->count;
-    TRY(bough_matcher_forced_bytes(matcher, forced, FORCED_BYTES, &n_forced));
+    TRY(bough_matcher_get_forced_bytes(matcher, forced, FORCED_BYTES, &n_forced));
     if (n_forced == 0) return BOUGH_OK;
     text.end = CONTEXT_BYTES + n_forced;
     add_context(forcing, &text);

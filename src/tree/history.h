@@ -101,7 +101,7 @@ node_id history_common(const struct history *history, node_id a, node_id b);
 void history_read(const struct history *history, node_id tip, size_t n, bough_token *tokens);
 void history_path(const struct history *history, node_id tip, size_t n, node_id *path);
 
-/* As bough_branch_tokens(), for a list. They go into a buffer that grows, and is never NULL. */
+/* As bough_branch_get_tokens(), for a list. They go into a buffer that grows, and is never NULL. */
 bough_status history_lend(const struct history *history, node_id tip, size_t first,
                           bough_token **buffer, size_t *capacity, const bough_token **tokens,
                           size_t *n_tokens);

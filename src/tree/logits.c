@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const float **logits)
+bough_status bough_branch_get_logits(bough_tree *tree, bough_branch branch, const float **logits)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -14,12 +14,12 @@ bough_status bough_branch_logits(bough_tree *tree, bough_branch branch, const fl
     return BOUGH_OK;
 }
 
-bough_status bough_branch_logits_at(bough_tree *tree, bough_branch branch,
-                                    const bough_token *tokens, size_t n, float *logits)
+bough_status bough_branch_get_logits_at(bough_tree *tree, bough_branch branch,
+                                        const bough_token *tokens, size_t n, float *logits)
 {
     const float *row;
     REQUIRE(tree);
-    TRY(bough_branch_logits(tree, branch, &row));
+    TRY(bough_branch_get_logits(tree, branch, &row));
     if (n == 0) return BOUGH_OK;
     REQUIRE(tokens);
     REQUIRE(logits);
@@ -96,7 +96,8 @@ static struct row *sum_of(bough_tree *tree, const bough_branch *sources, size_t 
     struct row *sum = NULL;
     for (size_t i = 0; i < n; i++) {
         const float *logits;
-        if (sources[i] == 0 || bough_branch_logits(tree, sources[i], &logits) != BOUGH_OK) continue;
+        if (sources[i] == 0 || bough_branch_get_logits(tree, sources[i], &logits) != BOUGH_OK)
+            continue;
         if (sum)
             tree->rows.kernels->add(sum->logits, sum->logits, logits, tree->rows.n_vocab);
         else

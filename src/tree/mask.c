@@ -22,7 +22,7 @@ bough_status mask_get(struct mask *mask, const bough_matcher *matcher, const uin
     if (!*words || (matcher->automaton == mask->of.automaton && matcher->state == mask->of.state))
         return BOUGH_OK;
     mask->of = (bough_matcher){0};
-    TRY(bough_matcher_mask(matcher, mask->words, mask->n_words));
+    TRY(bough_matcher_get_mask(matcher, mask->words, mask->n_words));
     mask->of = *matcher;
     return BOUGH_OK;
 }

@@ -265,8 +265,8 @@ bough_status bough_branch_get_metrics(const bough_tree *tree, bough_branch branc
     return BOUGH_OK;
 }
 
-bough_status bough_branch_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
-                                   size_t n)
+bough_status bough_branch_get_logprobs(const bough_tree *tree, bough_branch branch, float *logprobs,
+                                       size_t n)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -280,17 +280,17 @@ bough_status bough_branch_logprobs(const bough_tree *tree, bough_branch branch, 
     return BOUGH_OK;
 }
 
-bough_status bough_branch_entropy(bough_tree *tree, bough_branch branch, double *entropy)
+bough_status bough_branch_get_entropy(bough_tree *tree, bough_branch branch, double *entropy)
 {
     const float *logits;
     REQUIRE(entropy);
-    TRY(bough_branch_logits(tree, branch, &logits));
+    TRY(bough_branch_get_logits(tree, branch, &logits));
     softmax_of(tree->rows.kernels, logits, NULL, tree->rows.n_vocab, entropy);
     return BOUGH_OK;
 }
 
-bough_status bough_branch_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
-                                    double *surprisal)
+bough_status bough_branch_get_surprisal(bough_tree *tree, bough_branch branch, bough_token token,
+                                        double *surprisal)
 {
     struct branch *found;
     FIND(tree, branch, &found);

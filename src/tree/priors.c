@@ -23,8 +23,9 @@ static bough_status legal_softmax(bough_tree *tree, bough_branch branch, struct 
     return BOUGH_OK;
 }
 
-bough_status bough_branch_priors(bough_tree *tree, bough_branch branch, const bough_token **tokens,
-                                 const float **priors, size_t *n_tokens)
+bough_status bough_branch_get_priors(bough_tree *tree, bough_branch branch,
+                                     const bough_token **tokens, const float **priors,
+                                     size_t *n_tokens)
 {
     REQUIRE(tree);
     REQUIRE(tokens);
@@ -43,7 +44,8 @@ bough_status bough_branch_priors(bough_tree *tree, bough_branch branch, const bo
     return BOUGH_OK;
 }
 
-bough_status bough_branch_log_sum_exp(bough_tree *tree, bough_branch branch, double *log_sum_exp)
+bough_status bough_branch_get_log_sum_exp(bough_tree *tree, bough_branch branch,
+                                          double *log_sum_exp)
 {
     REQUIRE(tree);
     REQUIRE(log_sum_exp);
@@ -82,13 +84,13 @@ bough_status bough_branch_must_end(bough_tree *tree, bough_branch branch, bool *
     return BOUGH_OK;
 }
 
-bough_status bough_branch_prior(bough_tree *tree, bough_branch branch, bough_token token,
-                                double log_sum_exp, unsigned flags, double *prior)
+bough_status bough_branch_get_prior(bough_tree *tree, bough_branch branch, bough_token token,
+                                    double log_sum_exp, unsigned flags, double *prior)
 {
     const float *logits;
     REQUIRE(tree);
     REQUIRE(prior);
-    TRY(bough_branch_logits(tree, branch, &logits));
+    TRY(bough_branch_get_logits(tree, branch, &logits));
     TRY(tree_check_token(tree, token));
     TRY(tree_check_flags(flags, BOUGH_PRIOR_UNCHECKED));
     if (isnan(log_sum_exp)) return FAIL(BOUGH_EINVAL, "log_sum_exp is NaN");

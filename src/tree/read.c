@@ -32,8 +32,8 @@ bough_status bough_branch_get_info(const bough_tree *tree, bough_branch branch,
     return BOUGH_OK;
 }
 
-bough_status bough_branch_children(bough_tree *tree, bough_branch branch,
-                                   const bough_branch **children, size_t *n_children)
+bough_status bough_branch_get_children(bough_tree *tree, bough_branch branch,
+                                       const bough_branch **children, size_t *n_children)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -50,8 +50,8 @@ bough_status bough_branch_children(bough_tree *tree, bough_branch branch,
     return BOUGH_OK;
 }
 
-bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t first,
-                                 const bough_token **tokens, size_t *n_tokens)
+bough_status bough_branch_get_tokens(bough_tree *tree, bough_branch branch, size_t first,
+                                     const bough_token **tokens, size_t *n_tokens)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -61,8 +61,8 @@ bough_status bough_branch_tokens(bough_tree *tree, bough_branch branch, size_t f
                         &tree->lent.tokens_capacity, tokens, n_tokens);
 }
 
-bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
-                               unsigned flags, const char **text, size_t *n_bytes)
+bough_status bough_branch_get_text(bough_tree *tree, bough_branch branch, bough_text_cursor *cursor,
+                                   unsigned flags, const char **text, size_t *n_bytes)
 {
     struct branch *found;
     FIND(tree, branch, &found);
@@ -72,7 +72,7 @@ bough_status bough_branch_text(bough_tree *tree, bough_branch branch, bough_text
     bough_text_cursor start = {0}, *place = cursor ? cursor : &start;
     const bough_token *tokens;
     size_t n;
-    TRY(bough_branch_tokens(tree, branch, place->token, &tokens, &n));
+    TRY(bough_branch_get_tokens(tree, branch, place->token, &tokens, &n));
     bough_text_cursor end = {found->state.n_tokens, 0};
     if (flags & BOUGH_TEXT_STOP) {
         if (tracks_stopped(tree, &found->state)) flags |= BOUGH_TEXT_FINAL;

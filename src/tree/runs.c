@@ -33,7 +33,7 @@ bough_status bough_branch_prefill(bough_tree *tree, bough_branch branch, const b
     return decode_run(tree, NULL);
 }
 
-bough_status bough_branch_step(bough_tree *tree, bough_branch branch, bough_token token)
+bough_status bough_branch_decode(bough_tree *tree, bough_branch branch, bough_token token)
 {
     return bough_branch_prefill(tree, branch, &token, 1, 0);
 }

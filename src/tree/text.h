@@ -12,8 +12,8 @@ struct text_buffers {
 
 void text_buffers_free(struct text_buffers *buffers);
 
-/* As bough_branch_text(), for the `n` tokens from the cursor's on, and no further than `end`. The
- * text is in the buffers. */
+/* As bough_branch_get_text(), for the `n` tokens from the cursor's on, and no further than `end`.
+ * The text is in the buffers. */
 bough_status text_read(struct text_buffers *buffers, const struct token_table *table,
                        const bough_token *tokens, size_t n, bough_text_cursor *cursor,
                        bough_text_cursor end, unsigned flags, const char **text, size_t *n_bytes);

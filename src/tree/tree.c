@@ -88,7 +88,7 @@ void bough_tree_free(bough_tree *tree)
     bough_free(tree);
 }
 
-bough_model *bough_tree_model(const bough_tree *tree)
+bough_model *bough_tree_get_model(const bough_tree *tree)
 {
     return tree ? tree->model : NULL;
 }

@@ -97,22 +97,22 @@ bough_template *style_template(bough_model *model, enum style style)
     return chat;
 }
 
-bough_reply_options tool_options(void)
+bough_reply_form_options tool_options(void)
 {
-    bough_reply_options options;
-    bough_reply_options_init(&options, sizeof options);
+    bough_reply_form_options options;
+    bough_reply_form_options_init(&options, sizeof options);
     options.tools = TOOLS;
     return options;
 }
 
-void set_format(bough_reply_options *options, bough_grammar_kind kind, const char *text)
+void set_format(bough_reply_form_options *options, bough_grammar_kind kind, const char *text)
 {
     options->format_kind = kind;
     options->format = text;
     options->n_format_bytes = strlen(text);
 }
 
-bough_reply_form *style_form(enum style style, const bough_reply_options *options)
+bough_reply_form *style_form(enum style style, const bough_reply_form_options *options)
 {
     bough_template *chat = style_template(NULL, style);
     bough_reply_form *form;
@@ -136,7 +136,7 @@ char *parts_summary(bough_reply *reply)
     build_text(&summary, "|");
     add_shown(&summary, parts.content, parts.n_content_bytes);
     for (size_t i = 0; i < parts.n_calls; i++) {
-        const bough_call *call = &parts.calls[i];
+        const bough_tool_call *call = &parts.calls[i];
         build_text(&summary, "|");
         build_text(&summary, call->name);
         build_text(&summary, " ");
@@ -205,7 +205,7 @@ char *reply_summary(bough_reply_form *form, const char *text, size_t n_bytes, st
 bool form_accepts(const bough_reply_form *form, const char *text, size_t n_bytes)
 {
     bough_matcher *matcher;
-    assert_ok(bough_matcher_create(bough_reply_form_grammar(form), &matcher));
+    assert_ok(bough_matcher_create(bough_reply_form_get_grammar(form), &matcher));
     bool accepts = bough_matcher_accept_bytes(matcher, text, n_bytes, NULL) == BOUGH_OK &&
                    bough_matcher_is_complete(matcher);
     bough_matcher_free(matcher);

@@ -21,10 +21,10 @@ extern const struct style_sample STYLES[N_STYLES];
 bough_template *style_template(bough_model *model, enum style style);
 
 /* The defaults, with TOOLS. */
-bough_reply_options tool_options(void);
-void set_format(bough_reply_options *options, bough_grammar_kind kind, const char *text);
+bough_reply_form_options tool_options(void);
+void set_format(bough_reply_form_options *options, bough_grammar_kind kind, const char *text);
 
-bough_reply_form *style_form(enum style style, const bough_reply_options *options);
+bough_reply_form *style_form(enum style style, const bough_reply_form_options *options);
 
 /* "reasoning|content|name arguments|...", with "..." after arguments that have not closed. It is
  * the same whether it comes from the deltas or the parts. It is for bough_free(). The text is fed

@@ -14,7 +14,7 @@ static bough_reply_form *form_at(size_t index)
 {
     static bough_reply_form *forms[N_FORMS];
     if (forms[index]) return forms[index];
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.reasoning = (bough_reasoning)(index / N_STYLES % N_REASONINGS);
     size_t format = index / N_STYLES / N_REASONINGS;
     if (format == 1) set_format(&options, BOUGH_GRAMMAR_SCHEMA, "{}");
@@ -22,7 +22,7 @@ static bough_reply_form *form_at(size_t index)
     return forms[index] = style_form((enum style)(index % N_STYLES), &options);
 }
 
-static bool fits(const bough_call *call)
+static bool fits(const bough_tool_call *call)
 {
     json_t *arguments = json_loadb(call->arguments, call->n_argument_bytes, 0, NULL);
     int value = 1;

@@ -28,7 +28,7 @@ static json_t *read_reply(bough_reply_form *form, const char *text)
     bough_matcher *matcher;
     bough_reply *reply;
     bough_reply_parts parts;
-    assert_ok(bough_matcher_create(bough_reply_form_grammar(form), &matcher));
+    assert_ok(bough_matcher_create(bough_reply_form_get_grammar(form), &matcher));
     bool accepted = bough_matcher_accept_bytes(matcher, text, strlen(text), NULL) == BOUGH_OK &&
                     bough_matcher_is_complete(matcher);
     assert_ok(bough_reply_create(form, &reply));
@@ -53,7 +53,7 @@ static bool draw_more(bough_matcher *matcher, const json_t *pieces, struct rng *
     char forced[64];
     const char *bytes = forced;
     size_t n_bytes;
-    assert_ok(bough_matcher_forced_bytes(matcher, forced, sizeof forced, &n_bytes));
+    assert_ok(bough_matcher_get_forced_bytes(matcher, forced, sizeof forced, &n_bytes));
     for (int n_tries = 0; n_tries < MAX_TRIES; n_tries++) {
         if (n_bytes > 0 && bough_matcher_accept_bytes(matcher, bytes, n_bytes, NULL) == BOUGH_OK) {
             build_bytes(text, bytes, n_bytes);
@@ -70,7 +70,7 @@ static void draw_reply(bough_reply_form *form, const json_t *pieces, struct rng 
                        json_t *replies)
 {
     bough_matcher *matcher;
-    assert_ok(bough_matcher_create(bough_reply_form_grammar(form), &matcher));
+    assert_ok(bough_matcher_create(bough_reply_form_get_grammar(form), &matcher));
     struct builder text = {0};
     for (int n = 0; n < MAX_PIECES && draw_more(matcher, pieces, rng, &text); n++)
         if (bough_matcher_is_complete(matcher) && rng_int(rng, 0, 15) == 0) break;
@@ -88,8 +88,8 @@ static bough_status answer(const json_t *request, bough_template **chat, json_t 
     TRY(bough_template_get_info(*chat, &info, sizeof info));
     json_object_set_new(response, "takes_tools", json_boolean(info.takes_tools));
 
-    bough_reply_options options;
-    bough_reply_options_init(&options, sizeof options);
+    bough_reply_form_options options;
+    bough_reply_form_options_init(&options, sizeof options);
     options.tools = text_at(request, "tools");
     options.max_calls = 3;
     if (json_is_true(json_object_get(request, "required")))

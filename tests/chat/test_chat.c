@@ -160,7 +160,7 @@ static void compare_turn_with_stock(bough_model *model)
     const char *bytes = "";
     size_t n_before = 0, n_bytes;
     while (*bytes != '7')
-        assert_ok(bough_token_bytes(model, stock.items[n_before++], &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, stock.items[n_before++], &bytes, &n_bytes));
     stock.count -= n_before;
     memmove(stock.items, stock.items + n_before, stock.count * sizeof *stock.items);
 

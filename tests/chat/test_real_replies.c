@@ -50,7 +50,7 @@ static bough_branch asked(const bough_template *chat, const char *question, cons
 
 /* The reply has to end, and its summary, without blanks, to start as expected. */
 static void assert_reply(const bough_template *chat, bough_branch root,
-                         const bough_reply_options *options, const char *expected_start)
+                         const bough_reply_form_options *options, const char *expected_start)
 {
     bough_reply_form *form;
     bough_reply *reply;
@@ -58,7 +58,7 @@ static void assert_reply(const bough_template *chat, bough_branch root,
     assert_ok(bough_reply_form_create(chat, options, &form));
     assert_ok(bough_reply_create(form, &reply));
     assert_ok(bough_branch_fork_many(tree, root, 0, 1, &branch));
-    assert_ok(bough_branch_set_grammar(tree, branch, bough_reply_form_grammar(form)));
+    assert_ok(bough_branch_set_grammar(tree, branch, bough_reply_form_get_grammar(form)));
     bough_token token = BOUGH_NO_TOKEN;
     for (int n = 0; n < MAX_TOKENS && !bough_token_is_end(model, token); n++) {
         assert_ok(bough_tree_generate(tree, &branch, 1, &token));
@@ -83,7 +83,7 @@ TEST(b31_b33_a_call_that_is_required_is_made_and_ends)
     bough_template *chat;
     assert_ok(bough_template_create(model, NULL, 0, &chat));
     bough_branch root = asked(chat, "Water bed 4.", TOOLS);
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tool_choice = BOUGH_TOOLS_REQUIRED;
     assert_reply(chat, root, &options, "||water_bed{\"bed\":4}");
     options.tool_choice = BOUGH_TOOLS_NAMED;
@@ -95,7 +95,7 @@ TEST(b31_b33_a_call_that_is_required_is_made_and_ends)
 TEST(b34_the_content_has_the_format)
 {
     bough_template *chat = style_template(model, TAGS);
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = NULL;
     set_format(&options, BOUGH_GRAMMAR_SCHEMA, "{\"const\": {\"ok\": true}}");
     assert_reply(chat, asked(chat, "Answer in JSON: {", NULL), &options, "|{\"ok\":true}");

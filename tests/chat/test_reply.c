@@ -32,7 +32,8 @@ static void check_example(bough_reply_form *form, struct example example)
               summary, example.summary);
         bough_free(summary);
     }
-    bool is_allowed = !bough_reply_form_grammar(form) || form_accepts(form, example.text, n_bytes);
+    bool is_allowed =
+        !bough_reply_form_get_grammar(form) || form_accepts(form, example.text, n_bytes);
     CHECK(is_allowed == (example.verdict == ALLOWED), "the grammar is wrong on '%s'", example.text);
 }
 
@@ -48,7 +49,7 @@ static void check_example(bough_reply_form *form, struct example example)
 
 TEST(each_style_of_calls_is_learnt)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     for (enum style style = 0; style < N_STYLES; style++) {
         const char *calls = style == BARE ? BED : BED VENT;
         char *text = mem_printf("Let me see. \n%s", STYLES[style].calls);
@@ -68,7 +69,7 @@ TEST(each_style_of_calls_is_learnt)
 
 TEST(b31_a_call_is_given_as_soon_as_it_is_certain)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     bough_reply_form *form = style_form(TAGS, &options);
     bough_reply *reply;
     assert_ok(bough_reply_create(form, &reply));
@@ -94,7 +95,7 @@ TEST(b31_a_call_is_given_as_soon_as_it_is_certain)
 
 TEST(arguments_end_with_their_json)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = "[{\"type\": \"function\", \"function\": {\"name\": \"say\", \"parameters\": "
                     "{\"type\": \"object\"}}}, {\"type\": \"function\", \"function\": {\"name\": "
                     "\"say.all\"}}, {\"type\": \"function\", \"function\": {\"name\": \"木\", "
@@ -108,7 +109,7 @@ TEST(arguments_end_with_their_json)
 
 TEST(broken_or_cut_markup_loses_no_text)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     CHECK_EXAMPLES(
         TAGS, &options, {"a <tool_ca", "|a <tool_ca", ALLOWED},
         {"a <tool_call>\n{\"name\": \"wat", "|a <tool_call>\n{\"name\": \"wat", REFUSED},
@@ -126,7 +127,7 @@ TEST(broken_or_cut_markup_loses_no_text)
 
 TEST(bare_json_is_a_call_only_with_the_name_of_a_tool)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     CHECK_EXAMPLES(
         BARE, &options, {"{\"name\": \"Ada\"}", "|{\"name\": \"Ada\"}", ALLOWED},
         {"{\n  \"name\":\"water_bed\", \"parameters\": {\"bed\": 3}}", "|" BED, ALLOWED},
@@ -138,7 +139,7 @@ TEST(bare_json_is_a_call_only_with_the_name_of_a_tool)
 TEST(b33_the_choice_of_tools_holds)
 {
     const char *two = STYLES[TAGS].calls, *vent = CALL("open_vent", "{\"wide\": true}");
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.max_calls = 2;
     CHECK_EXAMPLES(TAGS, &options, {two, "|" BED VENT, ALLOWED},
                    {BED_CALL "\n" BED_CALL "\n" BED_CALL, "|" BED BED BED, REFUSED});
@@ -168,7 +169,7 @@ TEST(reasoning_is_split_off)
                    {BED_CALL, "|" BED_CALL, ALLOWED});
     CHECK_EXAMPLES(PLAIN, NULL, {"<think>a</think>b", "|<think>a</think>b", ALLOWED});
 
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     CHECK_EXAMPLES(
         TAGS, &options,
         {"<think>Use <tool_call>?</think>\n\n" BED_CALL, "Use <tool_call>?|" BED, ALLOWED},
@@ -184,7 +185,7 @@ TEST(reasoning_is_split_off)
 
 TEST(b34_a_format_holds_for_the_content)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = NULL;
     set_format(&options, BOUGH_GRAMMAR_SCHEMA, "{\"const\": {\"ok\": true}}");
     CHECK_EXAMPLES(PLAIN, &options, {"{\"ok\": true}", "|{\"ok\": true}", ALLOWED},
@@ -203,7 +204,7 @@ TEST(b34_a_format_holds_for_the_content)
 
 TEST(with_a_format_a_reply_is_either_calls_or_content)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     set_format(&options, BOUGH_GRAMMAR_SCHEMA, "{}");
 #define QUOTED "\"<tool_call>{\\\"name\\\": \\\"water_bed\\\", \\\"arguments\\\": {}}\""
     CHECK_EXAMPLES(TAGS, &options, {"<think>a</think>\n\n" BED_CALL, "a|" BED, ALLOWED},
@@ -225,7 +226,7 @@ static void check_tokens(bough_model *model, bough_reply_form *form, struct exam
     bough_reply *reply;
     bough_matcher *matcher;
     assert_ok(bough_reply_create(form, &reply));
-    assert_ok(bough_matcher_create(bough_reply_form_grammar(form), &matcher));
+    assert_ok(bough_matcher_create(bough_reply_form_get_grammar(form), &matcher));
     struct tokens tokens =
         tokens_of(model, example.text, BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_CONTINUE);
     bool is_allowed = true;
@@ -248,7 +249,7 @@ TEST(markers_may_be_control_tokens)
 {
     bough_model *model = sentencepiece_load((struct sentencepiece){0});
     bough_template *chat = style_template(model, BRACKETS);
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     bough_reply_form *form;
     assert_ok(bough_reply_form_create(chat, &options, &form));
     bough_template_free(chat);
@@ -278,7 +279,7 @@ TEST(an_end_token_after_calls_stands_for_any)
     bough_model *model = sentencepiece_load((struct sentencepiece){0});
     bough_template *chat;
     bough_reply_form *form;
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     assert_ok(bough_template_create(model, SOURCE, strlen(SOURCE), &chat));
     assert_ok(bough_reply_form_create(chat, &options, &form));
     check_tokens(model, form,
@@ -302,7 +303,7 @@ TEST(the_prompt_says_whether_reasoning_has_begun)
         bough_segment *run;
         assert_ok(bough_template_lay_out(chat, "[{\"role\": \"user\", \"content\": \"<think>\"}]",
                                          &options, &run, &(size_t){0}));
-        assert_int_equal(bough_prompt_reasoning(chat, run->tokens, run->n), expected);
+        assert_int_equal(bough_template_find_reasoning(chat, run->tokens, run->n), expected);
         bough_free(run);
     }
     bough_template_free(chat);
@@ -342,7 +343,7 @@ TEST(it_does_not_matter_how_a_reply_is_cut)
     size_t n_calls = 0;
     for (int n_forms = 0; n_forms < 6 * N_STYLES; n_forms++) {
         enum style style = (enum style)(n_forms % N_STYLES);
-        bough_reply_options options = tool_options();
+        bough_reply_form_options options = tool_options();
         options.reasoning = (bough_reasoning)(n_forms / N_STYLES % 3);
         if (n_forms >= 3 * N_STYLES)
             set_format(&options, rng_int(&rng, 0, 1) ? BOUGH_GRAMMAR_SCHEMA : BOUGH_GRAMMAR_REGEX,
@@ -384,7 +385,7 @@ TEST(time_is_linear)
         {"", " "},       {"a", " "},          {"<tool_call>", " "},     {"", "<tool_call>{"},
         {BED_CALL, " "}, {"", BED_CALL "\n"}, {"<think>", "</think  "},
     };
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     bough_reply_form *form = style_form(TAGS, &options);
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
         double small = seconds_to_read(form, texts[i], 1 << 13);

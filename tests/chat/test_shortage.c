@@ -77,7 +77,7 @@ static void note_dialect(void)
     assert_ok(bough_template_render(chat, CONVERSATION, &options, &text, &n_bytes));
     NOTE_ARRAY(text, n_bytes);
     bough_free(text);
-    bough_reply_options tools = tool_options();
+    bough_reply_form_options tools = tool_options();
     tools.tools = ONE_TOOL;
     bough_reply_form *form;
     assert_ok(bough_reply_form_create(chat, &tools, &form));
@@ -158,7 +158,7 @@ static void parse(void)
 {
     static const char text[] = "<think>a</think>\n\n<tool_call>\n{\"name\": \"water_bed\", "
                                "\"arguments\": {\"bed\": 3}}\n</tool_call>";
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = ONE_TOOL;
     set_format(&options, BOUGH_GRAMMAR_REGEX, "a");
     bough_reply_form *form;

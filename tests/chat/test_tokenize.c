@@ -90,7 +90,7 @@ static void expect_exact(const bough_model *model, const char *text, unsigned fl
     struct tokens tokens = tokens_of(model, text, BOUGH_TOKENIZE_CONTINUE | flags);
     const char *rest = text, *bytes;
     for (size_t i = 0, n_bytes; i < tokens.count; i++, rest += n_bytes) {
-        assert_ok(bough_token_bytes(model, tokens.items[i], &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, tokens.items[i], &bytes, &n_bytes));
         CHECK(strncmp(rest, bytes, n_bytes) == 0, "token %zu is \"%.*s\" in \"%s\"", i,
               (int)n_bytes, bytes, text);
     }

@@ -70,7 +70,7 @@ TEST(every_style_shows_all_of_a_conversation_once_and_in_order)
 
 TEST(the_instruction_has_the_form_that_is_parsed)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = "[{\"type\": \"function\", \"function\": {\"name\": \"tool_name\"}}]";
     for (const enum style *style = (enum style[]){PLAIN, FENCES, N_STYLES}; *style != N_STYLES;
          style++) {
@@ -121,7 +121,7 @@ TEST(images_keep_their_places_in_a_rewritten_message)
     bough_free(text);
 }
 
-static void assert_refused(const bough_reply_options *options, bough_status status,
+static void assert_refused(const bough_reply_form_options *options, bough_status status,
                            const char *start, const char *words)
 {
     bough_template *chat = style_template(NULL, TAGS);
@@ -139,7 +139,7 @@ static void assert_refused(const bough_reply_options *options, bough_status stat
 
 TEST(b46_a_schema_is_enforced_or_refused_by_name)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     options.tools = TAG_POT("{\"type\": \"string\", \"pattern\": \"^(?!x)[a-z]{3}$\"}");
     bough_reply_form *form = style_form(BARE, &options);
     char call[] = "{\"name\": \"tag_pot\", \"parameters\": {\"tag\": \"oak\"}}";
@@ -164,7 +164,7 @@ TEST(b46_a_schema_is_enforced_or_refused_by_name)
 
 TEST(b45_a_broken_format_is_refused)
 {
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     for (options.tool_choice = 0; options.tool_choice < BOUGH_TOOLS_NAMED; options.tool_choice++) {
         set_format(&options, BOUGH_GRAMMAR_SCHEMA,
                    "{\"type\": \"string\", \"pattern\": \"^(oak$\"}");
@@ -191,7 +191,7 @@ TEST(bad_tools_are_refused)
         {"[" TOOL("a", "3") "]", "`a`: its `parameters`"},
         {"[" TOOL("a", "{\"type\": \"string\"}") "]", "`a`: the `type`"},
     };
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         options.tools = cases[i][0];
         assert_refused(&options, BOUGH_EINVAL, "tools: ", cases[i][1]);
@@ -208,7 +208,7 @@ TEST(bad_tools_are_refused)
 TEST(the_most_tools_have_definitions_of_their_own)
 {
     struct builder tools = {0};
-    bough_reply_options options = tool_options();
+    bough_reply_form_options options = tool_options();
     for (size_t i = 0; i <= BOUGH_MAX_TOOLS; i++) {
         char *tool = mem_printf(
             "%s" TOOL("t%zu", "{\"properties\": {\"a\": {\"$ref\": \"#/$defs/x\"}}, \"$defs\": "

@@ -109,7 +109,7 @@ void assert_spelling(const bough_model *model, struct tokens tokens, const char 
     for (size_t i = 0; i < tokens.count; i++) {
         const char *bytes;
         size_t n_bytes;
-        assert_ok(bough_token_bytes(model, tokens.items[i], &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, tokens.items[i], &bytes, &n_bytes));
         bool is_ordinary =
             llama_vocab_get_attr(llama_model_get_vocab(model->llama), tokens.items[i]) &
             (LLAMA_TOKEN_ATTR_NORMAL | LLAMA_TOKEN_ATTR_BYTE);

@@ -36,7 +36,7 @@ static bool match_each_byte(bough_matcher *matcher, const char *text, size_t n_b
 static bool match_token(bough_matcher *matcher, bough_token token)
 {
     uint32_t mask[BOUGH_MASK_WORDS(N_VOCAB)];
-    assert_ok(bough_matcher_mask(matcher, mask, BOUGH_MASK_WORDS(N_VOCAB)));
+    assert_ok(bough_matcher_get_mask(matcher, mask, BOUGH_MASK_WORDS(N_VOCAB)));
     bool in_mask = mask[token / 32] >> token % 32 & 1, allowed;
     assert_ok(bough_matcher_allows(matcher, token, &allowed));
     assert_int_equal(allowed, in_mask);
@@ -131,7 +131,7 @@ TEST(through_token_masks)
 {
     model = real_model_load("q8_0", true);
     bough_vocab *vocab;
-    assert_ok(bough_model_vocab(model, &vocab));
+    assert_ok(bough_model_get_vocab(model, &vocab));
     check_cases(vocab, match_tokens);
     bough_model_free(model);
 }

@@ -190,7 +190,8 @@ static void check_greedy(bough_tree *tree, const bough_branch *branches,
         const char *text;
         size_t n_bytes;
         bough_text_cursor cursor = {.token = chats[i].prompt.count};
-        assert_ok(bough_branch_text(tree, branches[i], &cursor, BOUGH_TEXT_FINAL, &text, &n_bytes));
+        assert_ok(
+            bough_branch_get_text(tree, branches[i], &cursor, BOUGH_TEXT_FINAL, &text, &n_bytes));
         assert_string_equal(text, chats[i].text);
     }
 }

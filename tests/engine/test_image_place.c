@@ -124,7 +124,7 @@ static void check_against_stock(const struct setup *setup, bough_image *image)
             const float *logits;
             assert_ok(bough_branch_get_info(tree, branches[b], &branch, sizeof branch));
             assert_int_equal(branch.position, end);
-            assert_ok(bough_branch_logits(tree, branches[b], &logits));
+            assert_ok(bough_branch_get_logits(tree, branches[b], &logits));
             for (int i = 0; i < TINY_VOCAB; i++)
                 CHECK(fabsf(logits[i] - expected[i]) < 0.005F, "tree %d, token %d: %g for %g", t, i,
                       logits[i], expected[i]);

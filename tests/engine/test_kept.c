@@ -93,7 +93,7 @@ static struct side open_side(bough_model *model, const char *kernels, const stru
 static const float *logits_of(const struct side *side, size_t i)
 {
     const float *logits;
-    assert_ok(bough_branch_logits(side->tree, side->branches[i], &logits));
+    assert_ok(bough_branch_get_logits(side->tree, side->branches[i], &logits));
     return logits;
 }
 
@@ -178,7 +178,7 @@ TEST(an_absent_token_scores_minus_infinity_and_the_rest_share_all_probability)
             assert_float_equal(logprobs[i], logits[tokens[i]] - log(sum), 0.02);
         else
             assert_true(logprobs[i] == -INFINITY);
-        assert_ok(bough_branch_step(full.tree, full.branches[0], tokens[i]));
+        assert_ok(bough_branch_decode(full.tree, full.branches[0], tokens[i]));
     }
     assert_fails(bough_branch_accept(reduced.tree, reduced.branches[0], tokens[0]), BOUGH_ENOTOKEN,
                  "");
@@ -204,8 +204,8 @@ TEST(without_memory_for_the_rows_only_the_saving_is_lost)
     struct side reduced = open_side(model, kernels_best()->name, &map);
     for (int step = 0; step < 4; step++) {
         if (step == 2) mem_set_hook(NULL, NULL);
-        assert_ok(bough_branch_step(full.tree, full.branches[0], step));
-        assert_ok(bough_branch_step(reduced.tree, reduced.branches[0], step));
+        assert_ok(bough_branch_decode(full.tree, full.branches[0], step));
+        assert_ok(bough_branch_decode(reduced.tree, reduced.branches[0], step));
         assert_int_equal(rows_of_last_matmul, step < 2 ? map.n_vocab : map.n_kept);
         expect_reduced(&map, logits_of(&reduced, 0), logits_of(&full, 0));
     }

@@ -99,12 +99,12 @@ TEST(info_and_tokens_are_the_same_without_the_weights)
 
         const char *bytes;
         size_t n_bytes;
-        assert_ok(bough_token_bytes(model, 7042, &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, 7042, &bytes, &n_bytes));
         assert_true(n_bytes == 6 && memcmp(bytes, " Paris", 6) == 0);
-        assert_ok(bough_token_bytes(model, 2, &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, 2, &bytes, &n_bytes));
         assert_true(n_bytes == 10 && memcmp(bytes, "<|im_end|>", 10) == 0);
-        assert_fails(bough_token_bytes(model, 49152, &bytes, &n_bytes), BOUGH_EINVAL, "49152");
-        assert_fails(bough_token_bytes(model, -1, &bytes, &n_bytes), BOUGH_EINVAL, "-1");
+        assert_fails(bough_token_get_bytes(model, 49152, &bytes, &n_bytes), BOUGH_EINVAL, "49152");
+        assert_fails(bough_token_get_bytes(model, -1, &bytes, &n_bytes), BOUGH_EINVAL, "-1");
         assert_true(bough_token_is_end(model, 2));
         assert_false(bough_token_is_end(model, 1) || bough_token_is_end(model, -1) ||
                      bough_token_is_end(model, 49152));
@@ -118,7 +118,7 @@ TEST(a_model_without_a_tokeniser_refuses_text)
     bough_token *tokens;
     const char *bytes;
     size_t n = 1;
-    assert_ok(bough_token_bytes(model, TINY_VOCAB - 1, &bytes, &n));
+    assert_ok(bough_token_get_bytes(model, TINY_VOCAB - 1, &bytes, &n));
     assert_int_equal(n, 0);
     assert_fails(bough_tokenize(model, "a", 1, 0, &tokens, &n), BOUGH_EUNSUPPORTED, "no tokeniser");
     assert_fails(bough_tokenize_chat(model, &(bough_message){"user", "a", 1}, 1, &tokens, &n),

@@ -21,8 +21,8 @@ static void load_model(void)
     size_t n_bytes;
     SURVIVE(bough_model_load(path, NULL, &loaded));
     SURVIVE(bough_model_get_info(loaded, &info, sizeof info));
-    SURVIVE(bough_model_vocab(loaded, &vocab));
-    SURVIVE(bough_token_bytes(loaded, 12, &bytes, &n_bytes));
+    SURVIVE(bough_model_get_vocab(loaded, &vocab));
+    SURVIVE(bough_token_get_bytes(loaded, 12, &bytes, &n_bytes));
     NOTE_HASH(info.fingerprint);
     NOTE_ARRAY(bytes, n_bytes);
     bough_model_free(loaded);

@@ -82,7 +82,7 @@ static bool within_limits(bough_status status)
 static bool step(bough_matcher *matcher, struct rng *rng)
 {
     uint32_t mask[BOUGH_MASK_WORDS(N_TOKENS)];
-    if (!within_limits(bough_matcher_mask(matcher, mask, COUNT_OF(mask)))) return false;
+    if (!within_limits(bough_matcher_get_mask(matcher, mask, COUNT_OF(mask)))) return false;
 
     /* Punctuation and longer tokens get more chances, or no walk would leave a string. */
     bough_token picked = BOUGH_NO_TOKEN;

@@ -129,7 +129,7 @@ static json_t *draw(struct probe *probe, char *text, size_t n_bytes, size_t max_
 
     int token = 0;
     for (size_t step = 0; status == BOUGH_OK && token != END && step < max_tokens; step++) {
-        status = bough_matcher_mask(matcher, probe->mask, BOUGH_MASK_WORDS(N_TOKENS));
+        status = bough_matcher_get_mask(matcher, probe->mask, BOUGH_MASK_WORDS(N_TOKENS));
         if (status != BOUGH_OK || (token = pick(probe, step < 60 ? 15 + step : 75)) < 0) break;
         status = bough_matcher_accept(matcher, token);
         memcpy(text + n_bytes, entries[token].bytes, entries[token].n_bytes);

@@ -114,7 +114,7 @@ static uint32_t first_mask(const char *grammar)
     bough_matcher *matcher = NULL;
     uint32_t mask;
     assert_ok(compile(vocab, grammar, &matcher));
-    assert_ok(bough_matcher_mask(matcher, &mask, 1));
+    assert_ok(bough_matcher_get_mask(matcher, &mask, 1));
     bough_matcher_free(matcher);
     return mask;
 }

@@ -174,7 +174,7 @@ static int walk(struct rng *rng, const struct grammar *grammar, bough_grammar *c
     int n_masks = 0;
     for (; text.n_bytes <= MAX_BYTES; n_masks++) {
         uint32_t mask, expected = expected_mask(grammar, &text);
-        assert_ok(bough_matcher_mask(matcher, &mask, 1));
+        assert_ok(bough_matcher_get_mask(matcher, &mask, 1));
         uint32_t by_bytes = mask_by_bytes(matcher);
         CHECK(mask == expected && by_bytes == expected,
               "%s\nafter '%s': the mask is %#x, and by bytes %#x, but should be %#x",

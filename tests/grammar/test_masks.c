@@ -130,7 +130,7 @@ static bough_token check_mask(struct rng *rng, const bough_matcher *matcher,
                               const char *grammar, const struct draft *text)
 {
     static uint32_t mask[BOUGH_MASK_WORDS(1 << 16)];
-    assert_ok(bough_matcher_mask(matcher, mask, COUNT_OF(mask)));
+    assert_ok(bough_matcher_get_mask(matcher, mask, COUNT_OF(mask)));
     bough_token drawn = BOUGH_NO_TOKEN;
     int n_allowed = 0;
     for (bough_token token = 0; (size_t)token < vocab->n_tokens; token++) {
@@ -181,7 +181,7 @@ TEST(masks_are_exact_on_a_real_vocabulary)
     struct rng rng = rng_start(2);
     bough_model *model = real_model_load("q8_0", true);
     bough_vocab *vocab;
-    assert_ok(bough_model_vocab(model, &vocab));
+    assert_ok(bough_model_get_vocab(model, &vocab));
     for (size_t i = 0; i < COUNT_OF(GRAMMARS); i++) walk(&rng, vocab, NULL, i, 20);
     bough_model_free(model);
 }

@@ -67,7 +67,7 @@ static void check_forced(const bough_matcher *matcher, size_t capacity, const ch
 {
     char bytes[64];
     size_t n_bytes;
-    assert_ok(bough_matcher_forced_bytes(matcher, bytes, capacity, &n_bytes));
+    assert_ok(bough_matcher_get_forced_bytes(matcher, bytes, capacity, &n_bytes));
     bytes[n_bytes] = '\0';
     assert_string_equal(bytes, expected);
 }
@@ -92,16 +92,16 @@ TEST(bad_arguments_are_named)
     bough_matcher *matcher = toy_matcher(vocab, SCHEMA, "true", NULL);
     uint32_t mask[12];
     memset(mask, 0xFF, sizeof mask);
-    assert_fails(bough_matcher_mask(matcher, mask, 8), BOUGH_EINVAL, "needs 9");
+    assert_fails(bough_matcher_get_mask(matcher, mask, 8), BOUGH_EINVAL, "needs 9");
     assert_int_equal(mask['{' / 32], 0);
-    assert_ok(bough_matcher_mask(matcher, mask, 12));
+    assert_ok(bough_matcher_get_mask(matcher, mask, 12));
     assert_true(mask['{' / 32] != 0 && mask[11] == 0);
     assert_fails(bough_matcher_accept(matcher, TOY_WORDS), BOUGH_EINVAL, "vocabulary of 259");
     assert_fails(bough_matcher_accept(matcher, -1), BOUGH_EINVAL, "token -1");
     bough_matcher_free(matcher);
 
     matcher = toy_matcher(NULL, SCHEMA, "true", NULL);
-    assert_fails(bough_matcher_mask(matcher, mask, 12), BOUGH_EINVAL, "without a vocabulary");
+    assert_fails(bough_matcher_get_mask(matcher, mask, 12), BOUGH_EINVAL, "without a vocabulary");
     bough_matcher_free(matcher);
     assert_fails(toy_compile(vocab, (bough_grammar_kind)7, "a", NULL), BOUGH_EINVAL, "no kind");
     assert_fails(toy_compile(vocab, GBNF, "\nroot ::= \"é\xff\"", NULL), BOUGH_EGRAMMAR,
@@ -178,7 +178,7 @@ TEST(work_past_the_limit_is_an_error_and_no_free_text)
     uint32_t mask[9];
     bough_status status;
     int n = 0;
-    while ((status = bough_matcher_mask(matcher, mask, 9)) == BOUGH_OK && ++n < 1000)
+    while ((status = bough_matcher_get_mask(matcher, mask, 9)) == BOUGH_OK && ++n < 1000)
         toy_feed(matcher, "aaaa");
     assert_fails(status, BOUGH_ELIMIT, "50000 steps at once (max_work)");
     for (size_t i = 0; i < COUNT_OF(mask); i++) assert_int_equal(mask[i], 0);
@@ -232,7 +232,7 @@ static uint64_t masks_along(bough_grammar *grammar, const char *text)
     uint64_t hash = 0;
     for (bough_status status = BOUGH_OK; *text && status == BOUGH_OK; text++) {
         uint32_t mask[9];
-        while (bough_matcher_mask(matcher, mask, 9) == BOUGH_ENOMEM) continue;
+        while (bough_matcher_get_mask(matcher, mask, 9) == BOUGH_ENOMEM) continue;
         for (size_t i = 0; i < COUNT_OF(mask); i++) hash = hash * 1000003 + mask[i];
         while ((status = bough_matcher_accept(matcher, (uint8_t)*text)) == BOUGH_ENOMEM) continue;
     }

@@ -59,7 +59,7 @@ static void make_vocab(void)
 static uint64_t print_matcher(void)
 {
     uint32_t mask[BOUGH_MASK_WORDS(N_TOKENS)] = {0};
-    if (matcher) assert_ok(bough_matcher_mask(matcher, mask, COUNT_OF(mask)));
+    if (matcher) assert_ok(bough_matcher_get_mask(matcher, mask, COUNT_OF(mask)));
     return hash_bytes(mask, sizeof mask);
 }
 
@@ -70,8 +70,8 @@ static void look_ahead(void)
     size_t n_forced;
     bool allowed;
     SURVIVE(bough_matcher_allows(matcher, N_BYTE_TOKENS, &allowed));
-    SURVIVE(bough_matcher_forced_bytes(matcher, forced, sizeof forced, &n_forced));
-    SURVIVE(bough_matcher_mask(matcher, mask, COUNT_OF(mask)));
+    SURVIVE(bough_matcher_get_forced_bytes(matcher, forced, sizeof forced, &n_forced));
+    SURVIVE(bough_matcher_get_mask(matcher, mask, COUNT_OF(mask)));
     NOTE(allowed);
     NOTE_ARRAY(forced, n_forced);
     NOTE_ARRAY(mask, COUNT_OF(mask));

@@ -72,7 +72,7 @@ bool toy_allows(const bough_matcher *matcher, bough_token token)
 {
     uint32_t mask[BOUGH_MASK_WORDS(MAX_TOKENS)];
     bool allowed;
-    assert_ok(bough_matcher_mask(matcher, mask, COUNT_OF(mask)));
+    assert_ok(bough_matcher_get_mask(matcher, mask, COUNT_OF(mask)));
     assert_ok(bough_matcher_allows(matcher, token, &allowed));
     CHECK(allowed == (mask[token / 32] >> token % 32 & 1), "the mask is wrong on token %d", token);
     return allowed;

@@ -20,7 +20,7 @@ HEADER = re.sub(r"/\*.*?\*/", "", (ROOT / "include" / "bough.h").read_text(), fl
 UNUSED_FUNCTIONS = {
     "bough_status_message": "bough_last_error() always says more",
     "bough_model_retain": "Python counts the references to one hold",
-    "bough_tree_model": "a Tree keeps its Model",
+    "bough_tree_get_model": "a Tree keeps its Model",
     "bough_tokenize_chat": "a special case of bough_template_lay_out()",
     "bough_chat_lay_out": "likewise",
     "bough_branch_set_grammar_text": "bough_grammar_compile() and then bough_branch_set_grammar()",
@@ -39,10 +39,10 @@ OPTIONS = {
     "save_options": (bough.Tree.save, "n_note_bytes"),
     "projector_options": (bough.Projector, ""),
     "chat_options": (bough.Template.lay_out, "attachments n_attachments"),
-    "reply_options": (bough.ReplyForm, "format_kind n_format_bytes grammar_options"),
+    "reply_form_options": (bough.ReplyForm, "format_kind n_format_bytes grammar_options"),
     "encoder_options": (bough.Encoder, ""),
     "judge_options": (bough.Judge, "tree_options"),
-    "draft_options": (bough.Drafter, "tree_options"),
+    "drafter_options": (bough.Drafter, "tree_options"),
     "search_options": (bough.Search, ""),
 }
 
@@ -63,7 +63,7 @@ RECORDS = {
     "delta": (bough.Delta, "n_bytes"),
     "encoder_info": (bough.EncoderInfo, ""),
     "usage": (bough.Usage, ""),
-    "draft_stats": (bough.DraftStats, ""),
+    "drafter_stats": (bough.DrafterStats, ""),
     "choice": (bough.Choice, ""),
     "candidate": (bough.Candidate, "n_tokens n_bytes n_answer_bytes"),
     "search_info": (bough.SearchInfo, ""),

@@ -253,7 +253,7 @@ TEST(searches_share_passes_and_outlive_their_branch_and_tree)
         size_t n_all = 0, n;
         for (size_t i = 0; i < 2; i++, n_all += n) {
             const bough_branch *branches;
-            assert_ok(bough_search_branches(searches[i], &branches, &n));
+            assert_ok(bough_search_get_branches(searches[i], &branches, &n));
             memcpy(all + n_all, branches, n * sizeof *all);
         }
         assert_ok(bough_tree_flush(tree, all, n_all));
@@ -269,7 +269,7 @@ TEST(searches_share_passes_and_outlive_their_branch_and_tree)
     read_found();
     assert_string_equal(all_texts(together, sizeof together), alone);
     char *text;
-    assert_ok(bough_search_write_tree(found.search, BOUGH_TREE_DOT, &text, &(size_t){0}));
+    assert_ok(bough_search_write_tree(found.search, BOUGH_SEARCH_DOT, &text, &(size_t){0}));
     bough_free(text);
 }
 
@@ -326,7 +326,7 @@ TEST(the_explored_tree_has_every_reply_in_whole_characters)
         assert_ok(search_from(root, &options));
         char *text, path[128];
         size_t n_bytes, n_finished = 0;
-        assert_ok(bough_search_write_tree(found.search, BOUGH_TREE_JSON, &text, &n_bytes));
+        assert_ok(bough_search_write_tree(found.search, BOUGH_SEARCH_JSON, &text, &n_bytes));
         json_t *json = json_loadb(text, n_bytes, 0, NULL), *nodes = json_object_get(json, "nodes");
         for (size_t i = 0; i < json_array_size(nodes); i++) {
             const json_t *node = json_array_get(nodes, i);

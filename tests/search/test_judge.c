@@ -44,7 +44,7 @@ static float score_unforked(bough_tree *tree, bough_token *prompt, size_t n, bou
     const float *logits;
     assert_ok(bough_branch_create(tree, NULL, &root));
     assert_ok(bough_branch_prefill(tree, root, prompt, n, 0));
-    assert_ok(bough_branch_logits(tree, root, &logits));
+    assert_ok(bough_branch_get_logits(tree, root, &logits));
     float score = logits[yes] - logits[no];
     assert_ok(bough_branch_prune(tree, root));
     bough_free(prompt);

@@ -23,13 +23,13 @@ static void read_results(bough_search *search)
 {
     const bough_candidate *const *candidates;
     size_t n;
-    SURVIVE(bough_search_candidates(search, &candidates, &n));
+    SURVIVE(bough_search_get_candidates(search, &candidates, &n));
     for (size_t i = 0; i < n; i++) {
         NOTE_ARRAY(candidates[i]->text, candidates[i]->n_bytes);
         NOTE(candidates[i]->n_answer_bytes + 100 * candidates[i]->n_samples);
     }
     char *text;
-    SURVIVE(bough_search_write_tree(search, (bough_tree_format)options.stop_early, &text, &n));
+    SURVIVE(bough_search_write_tree(search, (bough_search_format)options.stop_early, &text, &n));
     size_t n_colons = 0; /* its numbers depend on where the cells lay */
     for (size_t i = 0; i < n; i++) n_colons += text[i] == ':' || text[i] == '=';
     NOTE(n_colons);
@@ -46,10 +46,10 @@ static void replace_failed(bough_search **search)
     assert_ok(bough_search_get_info(*search, &info, sizeof info));
     assert_int_equal(info.end, BOUGH_SEARCH_FAILED);
     assert_int_equal(pressure().n_branches, 1);
-    assert_ok(bough_search_candidates(*search, &candidates, &n));
+    assert_ok(bough_search_get_candidates(*search, &candidates, &n));
     for (size_t i = 0; i < n; i++)
         assert_int_equal(strlen(candidates[i]->text), candidates[i]->n_bytes);
-    assert_ok(bough_search_write_tree(*search, BOUGH_TREE_JSON, &text, &n));
+    assert_ok(bough_search_write_tree(*search, BOUGH_SEARCH_JSON, &text, &n));
     bough_free(text);
     bough_search_free(*search);
     assert_ok(bough_search_create(tree, root, &options, search));
@@ -63,7 +63,7 @@ static void search_once(void)
     const bough_branch *branches;
     size_t n;
     SURVIVE(bough_search_create(tree, root, &options, &search));
-    SURVIVE(bough_search_branches(search, &branches, &n));
+    SURVIVE(bough_search_get_branches(search, &branches, &n));
     if (STARVED(bough_search_step(search)) || STARVED(bough_search_run(search)))
         replace_failed(&search);
     SURVIVE(bough_search_get_info(search, &info, sizeof info));
@@ -131,9 +131,9 @@ static void speculate(void)
     read_on(stem, words(0), 5);
     assert_ok(bough_branch_accept(tree, stem, words(0)[0]));
     assert_ok(bough_branch_fork_many(tree, stem, 0, 2, pair));
-    bough_draft_options draft = {sizeof draft, draft_model, &small, .max_guesses = 3};
+    bough_drafter_options draft = {sizeof draft, draft_model, &small, .max_guesses = 3};
     bough_drafter *drafter;
-    bough_draft_stats stats;
+    bough_drafter_stats stats;
     size_t gained[2];
     SURVIVE(bough_drafter_create(tree, &draft, &drafter));
     SURVIVE(bough_tree_speculate(tree, drafter, pair, 2, NULL, gained));
@@ -147,7 +147,7 @@ static void speculate(void)
         const bough_token *tokens;
         size_t n;
         while (info_of(pair[i]).n_tokens < 16) generate(pair[i], 1, NULL);
-        assert_ok(bough_branch_tokens(tree, pair[i], 0, &tokens, &n));
+        assert_ok(bough_branch_get_tokens(tree, pair[i], 0, &tokens, &n));
         NOTE_ARRAY(tokens, 16);
     }
     bough_drafter_free(drafter);

@@ -10,8 +10,8 @@ enum { MAX_BRANCHES = 4, N_TOKENS = 48 };
 /* Takes over `draft`, which may be NULL. At a cost of 0, every guess is made. */
 static bough_drafter *drafter_of(bough_model *draft, float token_cost, int32_t max_guesses)
 {
-    bough_draft_options options;
-    bough_draft_options_init(&options, sizeof options);
+    bough_drafter_options options;
+    bough_drafter_options_init(&options, sizeof options);
     options.model = draft;
     options.token_cost = token_cost;
     options.max_guesses = max_guesses;
@@ -21,9 +21,9 @@ static bough_drafter *drafter_of(bough_model *draft, float token_cost, int32_t m
     return drafter;
 }
 
-static bough_draft_stats stats_of(const bough_drafter *drafter)
+static bough_drafter_stats stats_of(const bough_drafter *drafter)
 {
-    bough_draft_stats stats;
+    bough_drafter_stats stats;
     assert_ok(bough_drafter_get_stats(drafter, &stats, sizeof stats));
     return stats;
 }
@@ -57,7 +57,7 @@ static size_t n_differing(bough_drafter *drafter, bough_branch root, size_t n, s
         bough_token plain[4 * N_TOKENS];
         const bough_token *tokens;
         generate(twins[i], n_tokens, plain);
-        assert_ok(bough_branch_tokens(tree, branches[i], first, &tokens, &count));
+        assert_ok(bough_branch_get_tokens(tree, branches[i], first, &tokens, &count));
         assert_int_equal(count, n_tokens);
         n_differ += memcmp(tokens, plain, n_tokens * sizeof *plain) != 0;
         assert_ok(bough_branch_prune(tree, twins[i]));
@@ -84,7 +84,7 @@ TEST(a_model_that_drafts_for_itself_is_right)
         bough_drafter *drafter = drafter_of(tiny_model(kind), 0, 5);
         assert_int_equal(n_differing(drafter, prompt_with(20, 0, 1.5F), 1, N_TOKENS), 0);
         assert_true(n_differing(drafter, prompt_with(30, 0.9F, 1.3F), 4, N_TOKENS) <= 1);
-        bough_draft_stats stats = stats_of(drafter);
+        bough_drafter_stats stats = stats_of(drafter);
         assert_true(stats.n_guessed > 3 * N_TOKENS && stats.n_right > 0.95 * stats.n_guessed);
         bough_drafter_free(drafter);
         expect_free_cells_usable();
@@ -106,9 +106,9 @@ TEST(a_drafter_follows_a_rewind_and_waves)
             assert_ok(bough_branch_rewind(tree, root, 10));
             read_on(root, words(1), 10 + n_others[i]);
         }
-        bough_draft_stats before = stats_of(drafter);
+        bough_drafter_stats before = stats_of(drafter);
         speculate(drafter, &root, 1, N_TOKENS);
-        bough_draft_stats after = stats_of(drafter);
+        bough_drafter_stats after = stats_of(drafter);
         assert_true(!uses_model ||
                     after.n_right - before.n_right > 0.9 * (after.n_guessed - before.n_guessed));
         assert_ok(bough_tree_flush(tree, &root, 1));
@@ -140,7 +140,7 @@ TEST(wrong_guesses_change_no_token)
         bough_drafter *drafter = drafter_of(uses_model ? tiny_model(TINY_SLIDING) : NULL, 0, 12);
         assert_int_equal(n_differing(drafter, prompt_with(200, 0, 1.1F), 1, 3 * N_TOKENS), 0);
         assert_true(n_differing(drafter, prompt_with(300, 0.4F, 1), 4, N_TOKENS) <= 1);
-        bough_draft_stats stats = stats_of(drafter);
+        bough_drafter_stats stats = stats_of(drafter);
         assert_true(stats.n_guessed > stats.n_right + 20);
         bough_drafter_free(drafter);
         prompt(100);
@@ -174,7 +174,7 @@ TEST(sampled_text_keeps_the_distribution)
         assert_ok(i % 2 ? bough_tree_speculate(tree, drafter, &guess.branch, 1, NULL, &n)
                         : bough_tree_verify(tree, &guess, 1));
         const bough_token *tokens;
-        assert_ok(bough_branch_tokens(tree, guess.branch, 7, &tokens, &n));
+        assert_ok(bough_branch_get_tokens(tree, guess.branch, 7, &tokens, &n));
         counts[i % 2][tokens[0]]++;
         assert_ok(bough_branch_prune(tree, guess.branch));
     }
@@ -246,8 +246,8 @@ TEST(a_draft_without_room_rests_and_the_branch_goes_on)
     bough_tree_options small;
     bough_tree_options_init(&small, sizeof small);
     small.n_cells = 256;
-    bough_draft_options options;
-    bough_draft_options_init(&options, sizeof options);
+    bough_drafter_options options;
+    bough_drafter_options_init(&options, sizeof options);
     options.model = model;
     options.tree_options = &small;
     options.token_cost = 0;
@@ -270,8 +270,8 @@ TEST(bad_drafts_are_refused_by_cause)
                  "another tree");
     bough_drafter_free(drafter);
 
-    bough_draft_options options;
-    bough_draft_options_init(&options, sizeof options);
+    bough_drafter_options options;
+    bough_drafter_options_init(&options, sizeof options);
     options.model = tiny_model_with_text(TINY_PLAIN);
     assert_fails(bough_drafter_create(tree, &options, &none), BOUGH_EINVAL, "another vocabulary");
     bough_model_free(options.model);

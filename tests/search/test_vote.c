@@ -32,8 +32,8 @@ TEST(the_samples_are_those_of_forks_and_what_they_share_is_decoded_once)
             for (int k = 0; k < TOY_LENGTH && !bough_token_is_end(model, token); k++, n_steps++)
                 generate(forks[i], 1, &token);
             const char *text;
-            assert_ok(bough_branch_text(tree, forks[i], &(bough_text_cursor){TOY_PROMPT, 0}, 0,
-                                        &text, &(size_t){0}));
+            assert_ok(bough_branch_get_text(tree, forks[i], &(bough_text_cursor){TOY_PROMPT, 0}, 0,
+                                            &text, &(size_t){0}));
             n_texts += counts[toy_reply(text) - toy_replies]++ == 0;
         }
         assert_int_equal(found.n, n_texts);

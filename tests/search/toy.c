@@ -91,7 +91,7 @@ bough_search_options toy_options(bough_search_method method, int32_t width)
 void read_found(void)
 {
     assert_ok(bough_search_get_info(found.search, &found.info, sizeof found.info));
-    assert_ok(bough_search_candidates(found.search, &found.candidates, &found.n));
+    assert_ok(bough_search_get_candidates(found.search, &found.candidates, &found.n));
 }
 
 bough_status search_from(bough_branch branch, const bough_search_options *options)

@@ -181,8 +181,8 @@ static void read_branch(bough_snapshot *snapshot, size_t index)
     size_t n_bytes;
     assert_ok(bough_snapshot_get_branch(snapshot, index, &branch, sizeof branch));
     assert_ok(bough_snapshot_get_metrics(snapshot, index, &metrics, sizeof metrics));
-    assert_ok(bough_snapshot_text(snapshot, index, &(bough_text_cursor){branch.n_inherited, 0},
-                                  BOUGH_TEXT_FINAL, &text, &n_bytes));
+    assert_ok(bough_snapshot_get_text(snapshot, index, &(bough_text_cursor){branch.n_inherited, 0},
+                                      BOUGH_TEXT_FINAL, &text, &n_bytes));
 }
 
 static void use_branch(bough_branch branch)
@@ -194,7 +194,8 @@ static void use_branch(bough_branch branch)
         CHECK(status != BOUGH_EENGINE, "llama.cpp saw something wrong: %s", bough_last_error());
         const char *text;
         bough_text_cursor cursor = boundary_of(branch).unit_end;
-        assert_ok(bough_branch_text(tree, branch, &cursor, BOUGH_TEXT_STOP, &text, &(size_t){0}));
+        assert_ok(
+            bough_branch_get_text(tree, branch, &cursor, BOUGH_TEXT_STOP, &text, &(size_t){0}));
         bough_branch_rewind(tree, branch, info_of(branch).n_tokens * 3 / 4);
     }
 }

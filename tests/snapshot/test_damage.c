@@ -43,7 +43,7 @@ TEST(b27_a_cut_or_foreign_snapshot_changes_nothing)
                              "cannot load the buffer: it comes from a different model");
         assert_int_equal(spy.n_passes + spy.n_copies, n_calls);
         assert_int_equal(fingerprint(live), before);
-        assert_ok(bough_branch_step(tree, live, 3));
+        assert_ok(bough_branch_decode(tree, live, 3));
         expect_fresh(live);
     }
     for (enum tiny_kind kind = 0; kind < N_TINY_KINDS; kind++) bough_free(saved[kind].at);

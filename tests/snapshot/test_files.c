@@ -187,7 +187,7 @@ TEST(an_open_snapshot_outlives_a_save_over_it)
     assert_ok(bough_tree_save(tree, "tree", NULL));
     assert_ok(bough_tree_load(tree, snapshot, &branch));
     bough_snapshot_free(snapshot);
-    assert_ok(bough_branch_step(tree, branch, 3));
+    assert_ok(bough_branch_decode(tree, branch, 3));
     expect_fresh(branch);
 }
 

@@ -15,8 +15,8 @@ static const char *text_at(bough_snapshot *snapshot, size_t index, size_t first,
 {
     const char *text;
     size_t n_bytes;
-    assert_ok(bough_snapshot_text(snapshot, index, &(bough_text_cursor){first, 0},
-                                  flags | BOUGH_TEXT_FINAL, &text, &n_bytes));
+    assert_ok(bough_snapshot_get_text(snapshot, index, &(bough_text_cursor){first, 0},
+                                      flags | BOUGH_TEXT_FINAL, &text, &n_bytes));
     return text;
 }
 
@@ -41,8 +41,8 @@ static void expect_as_live(bough_snapshot *snapshot, size_t index, const bough_b
     assert_memory_equal(&metrics, &live_metrics, sizeof metrics);
     const bough_token *tokens, *live_tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, branches[index], 0, &live_tokens, &n));
-    assert_ok(bough_snapshot_tokens(snapshot, index, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branches[index], 0, &live_tokens, &n));
+    assert_ok(bough_snapshot_get_tokens(snapshot, index, 0, &tokens, &n));
     assert_memory_equal(tokens, live_tokens, live.n_tokens * sizeof *tokens);
     assert_string_equal(text_at(snapshot, index, 0, BOUGH_TEXT_CONTROL),
                         text_from(branches[index], 0));
@@ -64,9 +64,9 @@ TEST(it_shows_what_the_live_tree_shows)
 
     const bough_token *tokens;
     size_t n;
-    assert_fails(bough_snapshot_tokens(snapshot, N_GROVE, 0, &tokens, &n), BOUGH_EINVAL,
+    assert_fails(bough_snapshot_get_tokens(snapshot, N_GROVE, 0, &tokens, &n), BOUGH_EINVAL,
                  "index 12 is past the snapshot's 12 branches");
-    assert_fails(bough_snapshot_tokens(snapshot, SAPLING, 2, &tokens, &n), BOUGH_EINVAL,
+    assert_fails(bough_snapshot_get_tokens(snapshot, SAPLING, 2, &tokens, &n), BOUGH_EINVAL,
                  "past the branch's 1 tokens");
     bough_snapshot_free(snapshot);
     bough_free(saved.at);
@@ -189,7 +189,7 @@ TEST(version_1_loads_and_goes_on)
     bough_token read[20] = {[12] = ROW(0), ROW(1), ROW(2), words(1)[0],
                             words(1)[1],   ROW(3), ROW(4), 9};
     memcpy(read, words(0), 12 * sizeof *read);
-    assert_ok(bough_branch_step(tree, branches[GLIMPSE], 9));
+    assert_ok(bough_branch_decode(tree, branches[GLIMPSE], 9));
     assert_int_equal(pressure().n_replayed, 0);
     float logits[TINY_VOCAB];
     memcpy(logits, logits_of(branches[GLIMPSE]), sizeof logits);

@@ -201,13 +201,13 @@ TEST(rows_with_four_positions_go_on_as_they_would_have)
             if (loaded) assert_ok(try_load(saved, branches));
             assert_int_equal(info_of(branches[2]).position, 4 + 4 + 2);
             for (size_t i = 0; i < 3; i++) {
-                assert_ok(bough_branch_step(tree, branches[i], 3));
+                assert_ok(bough_branch_decode(tree, branches[i], 3));
                 if (!loaded) memcpy(expected[i], logits_of(branches[i]), sizeof *expected);
                 expect_logits(logits_of(branches[i]), expected[i]);
             }
         }
         assert_ok(bough_branch_rewind(tree, branches[2], 6));
-        assert_ok(bough_branch_step(tree, branches[2], 3));
+        assert_ok(bough_branch_decode(tree, branches[2], 3));
         expect_logits(logits_of(branches[2]), expected[0]);
         assert_int_equal(pressure().n_replayed, 0);
         bough_free(saved.at);

@@ -79,7 +79,7 @@ TEST(cells_that_were_dropped_are_replayed_and_the_limit_holds)
             bough_free(saved.at);
             assert_true(!tight_at_load || pressure().n_parked_bytes <= TIGHT);
             for (size_t i = 0; i < N; i++) {
-                assert_ok(bough_branch_step(tree, branches[i], 3));
+                assert_ok(bough_branch_decode(tree, branches[i], 3));
                 expect_fresh(branches[i]);
             }
             assert_true(pressure().n_replayed > 0);
@@ -122,7 +122,7 @@ TEST(a_branch_has_to_fit_the_cache_but_the_tree_need_not)
     assert_fails(try_load(deep, branches), BOUGH_EFULL, "needs 257 cells, and the tree has 256");
     assert_ok(try_load(wide, branches));
     for (size_t i = 0; i < 3; i++) {
-        assert_ok(bough_branch_step(tree, branches[i], 3));
+        assert_ok(bough_branch_decode(tree, branches[i], 3));
         expect_fresh(branches[i]);
     }
     assert_int_equal(pressure().n_replayed, 0);
@@ -151,7 +151,7 @@ TEST(what_is_shared_is_stored_and_loaded_once)
     for (size_t i = 0; i < N; i++) set_gbnf(branches[i], LETTERS);
     struct bytes idle = save_bytes(0);
     assert_int_equal(idle.n - one.n, N * BRANCH);
-    for (size_t i = 0; i < N; i++) assert_ok(bough_branch_step(tree, branches[i], words(0)[i]));
+    for (size_t i = 0; i < N; i++) assert_ok(bough_branch_decode(tree, branches[i], words(0)[i]));
     struct bytes moved = save_bytes(0);
     assert_int_equal(moved.n - idle.n, N * (CELL + NODE + ROW));
 

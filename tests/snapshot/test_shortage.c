@@ -34,9 +34,9 @@ static void read_branch(bough_snapshot *snapshot, size_t index)
     SURVIVE(bough_snapshot_get_sampling(snapshot, index, &sampling, sizeof sampling));
     SURVIVE(bough_snapshot_get_metrics(snapshot, index, &metrics, sizeof metrics));
     NOTE(branch.n_tokens + sampling.seed + metrics.n_scored);
-    SURVIVE(bough_snapshot_tokens(snapshot, index, 0, &tokens, &n));
+    SURVIVE(bough_snapshot_get_tokens(snapshot, index, 0, &tokens, &n));
     NOTE_ARRAY(tokens, n);
-    SURVIVE(bough_snapshot_text(snapshot, index, NULL, 0, &text, &n));
+    SURVIVE(bough_snapshot_get_text(snapshot, index, NULL, 0, &text, &n));
     NOTE_ARRAY(text, n);
 }
 

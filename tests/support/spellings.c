@@ -28,7 +28,8 @@ bough_token token_spelt(const bough_model *model, const char *spelling)
 {
     const char *bytes;
     size_t n;
-    for (bough_token token = 0; bough_token_bytes(model, token, &bytes, &n) == BOUGH_OK; token++)
+    for (bough_token token = 0; bough_token_get_bytes(model, token, &bytes, &n) == BOUGH_OK;
+         token++)
         if (n == strlen(spelling) && memcmp(bytes, spelling, n) == 0) return token;
     test_fail(__FILE__, __LINE__, "no token is spelt %s", spelling);
 }

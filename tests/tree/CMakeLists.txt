@@ -1,7 +1,7 @@
 # The rig stands between the library and these calls, to count them and to make them fail.
 add_library(tree_rig OBJECT rig.c)
 target_link_libraries(tree_rig PUBLIC test_support)
-foreach(call llama_decode llama_get_logits_ith llama_memory_seq_cp bough_matcher_mask)
+foreach(call llama_decode llama_get_logits_ith llama_memory_seq_cp bough_matcher_get_mask)
   target_link_options(tree_rig INTERFACE LINKER:--wrap=${call})
 endforeach()
 

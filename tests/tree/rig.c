@@ -199,7 +199,7 @@ bough_tree_info pressure(void)
 const float *logits_of(bough_branch branch)
 {
     const float *logits;
-    assert_ok(bough_branch_logits(tree, branch, &logits));
+    assert_ok(bough_branch_get_logits(tree, branch, &logits));
     return logits;
 }
 
@@ -242,8 +242,8 @@ const char *text_from(bough_branch branch, size_t first)
 {
     const char *text;
     size_t n_bytes;
-    assert_ok(bough_branch_text(tree, branch, &(bough_text_cursor){first, 0},
-                                BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL, &text, &n_bytes));
+    assert_ok(bough_branch_get_text(tree, branch, &(bough_text_cursor){first, 0},
+                                    BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL, &text, &n_bytes));
     return text;
 }
 
@@ -334,7 +334,7 @@ void expect_fresh(bough_branch branch)
     size_t n;
     int32_t position = info_of(branch).position;
     const float *logits = logits_of(branch);
-    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, 0, &tokens, &n));
     expect_logits(logits, fresh_logits(tokens, n, position - (int32_t)n));
 }
 
@@ -366,7 +366,7 @@ uint64_t branch_print(bough_branch branch)
     size_t n;
     assert_ok(bough_branch_get_bias(tree, branch, &entries, &n));
     hash(&sum, entries, n * sizeof *entries);
-    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, 0, &tokens, &n));
     hash(&sum, tokens, n * sizeof *tokens);
     if (info.has_logits && !info.logits_dropped) {
         bough_token next = BOUGH_NO_TOKEN;

@@ -107,9 +107,9 @@ TEST(s2_s7_a_ban_refuses_an_accept_and_priors_ignore_it)
     bough_branch root = prompt(3);
     double before, after, expected = logprob_in(logits_of(root), 6);
     bool legal;
-    assert_ok(bough_branch_log_sum_exp(tree, root, &before));
+    assert_ok(bough_branch_get_log_sum_exp(tree, root, &before));
     BIAS(root, {5, -INFINITY}, {6, -100}, {7, 50});
-    assert_ok(bough_branch_log_sum_exp(tree, root, &after));
+    assert_ok(bough_branch_get_log_sum_exp(tree, root, &after));
     assert_ok(bough_branch_is_legal(tree, root, 5, &legal));
     assert_true(legal && after == before);
 
@@ -118,7 +118,7 @@ TEST(s2_s7_a_ban_refuses_an_accept_and_priors_ignore_it)
     assert_true(fabs(metrics_of(root).last_logprob - expected) < 1e-4);
     assert_fails(bough_branch_accept(tree, root, 5), BOUGH_ENOTOKEN, "token 5 is banned");
     assert_ok(bough_tree_decode_each(tree, &root, (const bough_token[]){6}, 1));
-    assert_ok(bough_branch_step(tree, root, 5));
+    assert_ok(bough_branch_decode(tree, root, 5));
 }
 
 /* ---- The batch --------------------------------------------------------------------------- */

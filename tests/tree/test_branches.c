@@ -12,7 +12,7 @@ static void expect_children(bough_branch parent, const bough_branch *expected, s
 {
     const bough_branch *children;
     size_t n;
-    assert_ok(bough_branch_children(tree, parent, &children, &n));
+    assert_ok(bough_branch_get_children(tree, parent, &children, &n));
     assert_int_equal(n, n_expected);
     assert_int_equal(info_of(parent).n_children, n);
     for (size_t i = 0; i < n_expected; i++) {
@@ -37,8 +37,8 @@ TEST(t2_a_handle_ends_with_its_branch)
     uint64_t before = fingerprint(second);
     assert_fails(bough_branch_prune(tree, first), BOUGH_ESTALE, "ended");
     assert_fails(bough_branch_fork(tree, first, 0, &other), BOUGH_ESTALE, "ended");
-    assert_fails(bough_branch_step(tree, first, 1), BOUGH_ESTALE, "ended");
-    assert_fails(bough_branch_step(tree, 0, 1), BOUGH_ESTALE, "ended");
+    assert_fails(bough_branch_decode(tree, first, 1), BOUGH_ESTALE, "ended");
+    assert_fails(bough_branch_decode(tree, 0, 1), BOUGH_ESTALE, "ended");
     assert_fails(bough_branch_keep_only(tree, 0), BOUGH_ESTALE, "ended");
     assert_fails(bough_tree_generate(tree, &first, 1, &token), BOUGH_ESTALE, "index 0");
     assert_fails(bough_branch_prune(NULL, second), BOUGH_EINVAL, "`tree` is NULL");
@@ -74,7 +74,7 @@ TEST(t3_a_fork_shares_and_inherits)
     expect_fresh(parent);
     generate(parent, 8, by_parent);
     assert_memory_equal(by_child, by_parent, sizeof by_child);
-    assert_ok(bough_branch_step(tree, bare, 5));
+    assert_ok(bough_branch_decode(tree, bare, 5));
     expect_fresh(bare);
 }
 
@@ -140,7 +140,7 @@ TEST(t4_keep_only_leaves_one_root)
     bough_branch_info info = info_of(winner);
     assert_true(info.parent == 0 && info.fork_head == 0 && info.n_children == 0);
     assert_true(pressure().n_branches == 1 && pressure().n_cells_used == 15);
-    assert_ok(bough_branch_step(tree, winner, 9));
+    assert_ok(bough_branch_decode(tree, winner, 9));
     expect_fresh(winner);
 }
 
@@ -199,7 +199,7 @@ TEST(t5_a_parent_that_moved_is_refused)
     assert_ok(bough_branch_accept(tree, parent, 3));
     assert_fails(bough_branch_fast_forward(tree, parent, before_accept), BOUGH_EDIVERGED, "since");
     bough_branch before_decode = fork_of(parent);
-    assert_ok(bough_branch_step(tree, parent, 3));
+    assert_ok(bough_branch_decode(tree, parent, 3));
     assert_fails(bough_branch_fast_forward(tree, parent, before_decode), BOUGH_EDIVERGED, "since");
 
     /* Neither a pick nor a failed decode is a move. */
@@ -207,7 +207,7 @@ TEST(t5_a_parent_that_moved_is_refused)
     bough_branch before_nothing = fork_of(parent);
     assert_ok(bough_branch_sample(tree, parent, &token));
     spy.abort_in_pass = spy.n_passes + 1;
-    assert_fails(bough_branch_step(tree, parent, 3), BOUGH_EABORTED, "");
+    assert_fails(bough_branch_decode(tree, parent, 3), BOUGH_EABORTED, "");
     assert_ok(bough_branch_fast_forward(tree, parent, before_nothing));
 }
 
@@ -227,11 +227,11 @@ TEST(t6_a_branch_reads_back)
     const bough_token *tokens;
     size_t n;
     for (size_t first = 0; first <= 7; first++) {
-        assert_ok(bough_branch_tokens(tree, child, first, &tokens, &n));
+        assert_ok(bough_branch_get_tokens(tree, child, first, &tokens, &n));
         assert_int_equal(n, 7 - first);
         assert_memory_equal(tokens, words(0) + first, n * sizeof *tokens);
     }
-    assert_fails(bough_branch_tokens(tree, child, 8, &tokens, &n), BOUGH_EINVAL, "7 tokens");
+    assert_fails(bough_branch_get_tokens(tree, child, 8, &tokens, &n), BOUGH_EINVAL, "7 tokens");
 }
 
 TEST(lent_arrays_may_be_passed_to_the_next_call)
@@ -240,7 +240,7 @@ TEST(lent_arrays_may_be_passed_to_the_next_call)
     bough_branch root = prompt(20), copy = prompt(0), made[3];
     const bough_token *tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, root, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, root, 0, &tokens, &n));
     assert_ok(bough_branch_prefill(tree, copy, tokens, n, 0));
     expect_logits(logits_of(copy), logits_of(root));
 
@@ -248,7 +248,7 @@ TEST(lent_arrays_may_be_passed_to_the_next_call)
     for (int step = 0; step < 2; step++) {
         const bough_branch *children;
         bough_token picked[3];
-        assert_ok(bough_branch_children(tree, root, &children, &n));
+        assert_ok(bough_branch_get_children(tree, root, &children, &n));
         assert_ok(bough_tree_generate(tree, children, n, picked));
     }
     for (size_t i = 0; i < 3; i++) assert_int_equal(info_of(made[i]).n_tokens, 22);

@@ -28,7 +28,7 @@ TEST(top_tokens_follow_bias_steer_and_penalties_but_no_filter)
     bough_choice all[TINY_VOCAB + 1], few[5];
     size_t n;
     double log_mass, mass = 0;
-    assert_ok(bough_branch_top_tokens(tree, root, 0, all, COUNT_OF(all), &n, &log_mass));
+    assert_ok(bough_branch_get_top_tokens(tree, root, 0, all, COUNT_OF(all), &n, &log_mass));
     assert_int_equal(n, TINY_VOCAB - 1);
     for (size_t i = 0; i < n; i++) {
         double logprob = logprob_in(logits_of(root), all[i].token);
@@ -38,14 +38,15 @@ TEST(top_tokens_follow_bias_steer_and_penalties_but_no_filter)
         mass += exp(logprob + moves[all[i].token]);
     }
     assert_float_equal(log_mass, log(mass), 1e-4);
-    assert_ok(bough_branch_top_tokens(tree, root, 0, few, COUNT_OF(few), &n, NULL));
+    assert_ok(bough_branch_get_top_tokens(tree, root, 0, few, COUNT_OF(few), &n, NULL));
     assert_memory_equal(few, all, sizeof few);
 
     assert_ok(
-        bough_branch_top_tokens(tree, root, BOUGH_TOP_RAW, all, COUNT_OF(all), &n, &log_mass));
+        bough_branch_get_top_tokens(tree, root, BOUGH_TOP_RAW, all, COUNT_OF(all), &n, &log_mass));
     assert_true(n == TINY_VOCAB && log_mass == 0 && all[0].token == best_in(logits_of(root)));
     assert_int_equal(fingerprint(root), before);
-    assert_fails(bough_branch_top_tokens(tree, root, 2, all, 1, &n, NULL), BOUGH_EINVAL, "flag");
+    assert_fails(bough_branch_get_top_tokens(tree, root, 2, all, 1, &n, NULL), BOUGH_EINVAL,
+                 "flag");
 }
 
 TEST(top_tokens_are_the_legal_ones_and_may_be_none)
@@ -56,11 +57,11 @@ TEST(top_tokens_are_the_legal_ones_and_may_be_none)
     size_t n;
     double log_mass;
     bool must_end;
-    assert_ok(bough_branch_top_tokens(tree, root, 0, top, COUNT_OF(top), &n, &log_mass));
+    assert_ok(bough_branch_get_top_tokens(tree, root, 0, top, COUNT_OF(top), &n, &log_mass));
     assert_int_equal(n, 2);
     assert_float_equal(exp(log_mass), expf(top[0].logprob) + expf(top[1].logprob), 1e-6);
     BIAS(root, {token_for("x"), -INFINITY}, {token_for("y"), -INFINITY});
-    assert_ok(bough_branch_top_tokens(tree, root, 0, top, COUNT_OF(top), &n, &log_mass));
+    assert_ok(bough_branch_get_top_tokens(tree, root, 0, top, COUNT_OF(top), &n, &log_mass));
     assert_true(n == 0 && log_mass == -INFINITY);
 
     root = prompt_under("root ::= \"x\" \"y\"?");
@@ -82,7 +83,7 @@ TEST(many_draws_are_what_each_stream_would_sample)
         for (size_t i = 0; i < COUNT_OF(draws); i++) draws[i] = (bough_draw){i, 0};
         double log_mass, legal;
         assert_ok(bough_branch_sample_many(tree, root, draws, COUNT_OF(draws), choices, &log_mass));
-        assert_ok(bough_branch_top_tokens(tree, root, 0, NULL, 0, &(size_t){0}, &legal));
+        assert_ok(bough_branch_get_top_tokens(tree, root, 0, NULL, 0, &(size_t){0}, &legal));
         assert_true(log_mass == legal && legal < 0);
         for (size_t i = 0; i < COUNT_OF(draws); i++) {
             assert_ok(bough_branch_reseed(tree, root, i));

@@ -17,8 +17,8 @@ TEST(d1_prefill_is_chunked_and_captures_logits)
 
     assert_ok(bough_branch_prefill(tree, root, words(0) + 50, 2, BOUGH_DECODE_NO_LOGITS));
     assert_fails(bough_branch_sample(tree, root, &token), BOUGH_ENOLOGITS, "left out");
-    assert_fails(bough_branch_logits(tree, root, &logits), BOUGH_ENOLOGITS, "left out");
-    assert_ok(bough_branch_step(tree, root, words(0)[52]));
+    assert_fails(bough_branch_get_logits(tree, root, &logits), BOUGH_ENOLOGITS, "left out");
+    assert_ok(bough_branch_decode(tree, root, words(0)[52]));
     expect_logits(logits_of(root), fresh_logits(words(0), 53, 0));
 }
 
@@ -64,7 +64,7 @@ TEST(d3_a_repeat_or_a_bad_run_is_refused_before_any_work)
     assert_fails(bough_tree_decode(tree, runs, 2), BOUGH_ECONTEXT, "at index 1");
     runs[1] = (bough_run){b, words(1), 1, .flags = 4};
     assert_fails(bough_tree_decode(tree, runs, 2), BOUGH_EINVAL, "flags");
-    assert_fails(bough_branch_step(tree, a, BOUGH_NO_TOKEN), BOUGH_EINVAL, "token -1");
+    assert_fails(bough_branch_decode(tree, a, BOUGH_NO_TOKEN), BOUGH_EINVAL, "token -1");
     assert_int_equal(spy.n_passes, 1);
     assert_int_equal(fingerprint(a), before);
 
@@ -138,7 +138,7 @@ TEST(d10_only_the_owner_captures_the_last_logits)
 
     /* A pass that failed has overwritten them too. */
     spy.abort_in_pass = 3;
-    assert_fails(bough_branch_step(tree, earlier, 1), BOUGH_EABORTED, "");
+    assert_fails(bough_branch_decode(tree, earlier, 1), BOUGH_EABORTED, "");
     assert_fails(bough_branch_capture_logits(tree, pair[1]), BOUGH_ENOLOGITS, "last pass");
     assert_ok(bough_branch_prefill(tree, earlier, words(1), 1, BOUGH_DECODE_NO_LOGITS));
     assert_fails(bough_branch_capture_logits(tree, earlier), BOUGH_ENOLOGITS, "last pass");
@@ -148,7 +148,7 @@ static void expect_scores(bough_branch branch, const float *logprobs, size_t n_s
 {
     const bough_token *tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, 0, &tokens, &n));
     for (size_t i = n - n_scored; i < n; i++, logprobs++) {
         double expected = logprob_in(fresh_logits(tokens, i, 0), tokens[i]);
         CHECK(fabs(*logprobs - expected) < TOLERANCE, "token %zu scores %g, not %g", i, *logprobs,
@@ -198,7 +198,7 @@ TEST(d12_accepted_tokens_are_pending_until_decoded)
     assert_fails(bough_branch_prefill(tree, root, wrong, 3, 0), BOUGH_EPENDING, "accepted token");
 
     bough_branch in_parts = fork_of(root), with_more = fork_of(root);
-    assert_ok(bough_branch_step(tree, in_parts, next[0]));
+    assert_ok(bough_branch_decode(tree, in_parts, next[0]));
     assert_true(info_of(in_parts).n_pending == 2 && !info_of(in_parts).has_logits);
     assert_ok(bough_branch_prefill(tree, with_more, next, 6, 0));
     assert_int_equal(info_of(root).n_pending, 3);
@@ -224,7 +224,7 @@ TEST(d12_generate_is_sample_accept_and_decode)
         assert_ok(bough_branch_sample(tree, by_hand, &token));
         assert_true(got[i][0] == BOUGH_NO_TOKEN && got[i][1] == token);
         assert_ok(bough_branch_accept(tree, by_hand, token));
-        assert_ok(bough_branch_step(tree, by_hand, token));
+        assert_ok(bough_branch_decode(tree, by_hand, token));
     }
     bough_metrics ours = metrics_of(batch[1]), theirs = metrics_of(by_hand);
     assert_true(fabs(ours.logprob - theirs.logprob) < TOLERANCE);

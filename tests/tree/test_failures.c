@@ -58,7 +58,7 @@ static struct scene set_scene(enum tiny_kind kind, bool keep_cells)
 {
     OPEN(kind, .n_cells = 256, .n_sequences = 6, .n_batch = 8, .keep_cells = keep_cells);
     bough_branch idle = prompt(7), alone = fork_of(idle);
-    assert_ok(bough_branch_step(tree, alone, 3));
+    assert_ok(bough_branch_decode(tree, alone, 3));
     return (struct scene){idle,
                           {{alone, words(1), .n_tokens = 6},
                            {fork_of(idle), words(2), .n_tokens = 9},
@@ -69,7 +69,7 @@ static void expect_scene_works(const struct scene *scene)
 {
     expect_free_cells_usable();
     assert_ok(bough_tree_decode(tree, scene->runs, 3));
-    assert_ok(bough_branch_step(tree, scene->idle, 1));
+    assert_ok(bough_branch_decode(tree, scene->idle, 1));
     for (size_t i = 0; i < 3; i++) expect_fresh(scene->runs[i].branch);
     expect_fresh(scene->idle);
 }
@@ -121,7 +121,7 @@ TEST(d4_with_keep_cells_it_is_poisoned_until_a_replay)
         bough_branch_info info = info_of(alone);
         assert_true(info.poisoned && !info.resident && info.n_tokens == 8);
         assert_true(pressure().n_resident == 3 && pressure().n_cells_used == 8);
-        assert_fails(bough_branch_step(tree, alone, 1), BOUGH_EPOISONED, "replay");
+        assert_fails(bough_branch_decode(tree, alone, 1), BOUGH_EPOISONED, "replay");
         bough_branch heir = fork_of(alone);
         assert_true(info_of(heir).poisoned && pressure().n_resident == 3);
         assert_ok(bough_branch_prune(tree, heir));
@@ -161,7 +161,7 @@ TEST(d4_a_window_keeps_its_cells_however_far_the_failed_decode_went)
         spy.abort_in_pass = spy.n_passes + 2;
         assert_fails(bough_branch_prefill(tree, root, words(1), BATCH + n_beyond, 0),
                      BOUGH_EABORTED, "");
-        assert_ok(bough_branch_step(tree, root, 1));
+        assert_ok(bough_branch_decode(tree, root, 1));
         expect_fresh(root);
         assert_int_equal(pressure().n_replayed, 0);
     }

@@ -22,7 +22,7 @@ static bough_grammar *compile_for(bough_vocab *vocab, const char *regex)
 static bough_vocab *vocab_of(bough_model *owner)
 {
     bough_vocab *vocab;
-    assert_ok(bough_model_vocab(owner, &vocab));
+    assert_ok(bough_model_get_vocab(owner, &vocab));
     return vocab;
 }
 
@@ -121,7 +121,8 @@ TEST(a_grammar_needs_the_same_tokens_but_not_the_same_model)
 
     bough_vocab_entry entries[TINY_VOCAB];
     for (bough_token token = 0; token < TINY_VOCAB; token++) {
-        assert_ok(bough_token_bytes(model, token, &entries[token].bytes, &entries[token].n_bytes));
+        assert_ok(
+            bough_token_get_bytes(model, token, &entries[token].bytes, &entries[token].n_bytes));
         entries[token].flags =
             (token < 4 ? BOUGH_TOKEN_CONTROL : 0) | (token == 2 ? BOUGH_TOKEN_END : 0);
     }
@@ -152,7 +153,7 @@ static void *ask_for_vocab(void *unused)
 {
     (void)unused;
     bough_vocab *vocab = NULL;
-    bough_model_vocab(model, &vocab);
+    bough_model_get_vocab(model, &vocab);
     return vocab;
 }
 
@@ -239,7 +240,7 @@ TEST(t3_d5_forks_at_any_depth_and_steady_steps_allocate_nothing)
     static float logits[TINY_VOCAB];
     logits[token_for("\xE6")] = -INFINITY;
     spy.logits = logits;
-    assert_ok(bough_branch_step(tree, steady, 0));
+    assert_ok(bough_branch_decode(tree, steady, 0));
     generate(steady, 20, NULL);
     assert_ok(bough_branch_fork_many(tree, deep, 0, 64, kids));
     for (size_t i = 0; i < 64; i++) assert_ok(bough_branch_prune(tree, kids[i]));

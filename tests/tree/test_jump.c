@@ -18,13 +18,13 @@ static const char *jump(bough_branch branch)
     size_t first = info_of(branch).n_tokens, n_forced, n;
     const bough_token *tokens;
     assert_ok(bough_tree_jump_forward(tree, &branch, 1, BOUGH_JUMP_NO_DECODE, NULL, &n_forced));
-    assert_ok(bough_branch_tokens(tree, branch, first, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, first, &tokens, &n));
     assert_int_equal(n_forced, n);
     char *end = list;
     *end = '\0';
     for (size_t i = 0, n_bytes; i < n; i++) {
         const char *bytes;
-        assert_ok(bough_token_bytes(model, tokens[i], &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, tokens[i], &bytes, &n_bytes));
         end += sprintf(end, "%.*s|", (int)n_bytes, bytes);
     }
     return list;
@@ -221,7 +221,7 @@ static size_t follow(bough_branch branch, const bough_token *expected, size_t n_
     jump(branch);
     const bough_token *tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, 0, &tokens, &n));
     for (size_t i = 0; i < n; i++)
         CHECK(tokens[i] == expected[i], "token %zu differs in: %s", i, text_from(branch, 0));
     assert_ok(bough_branch_prune(tree, branch));

@@ -13,7 +13,7 @@ static void set_logits(bough_branch branch, const float *logits)
 static double surprisal_of(bough_branch branch, bough_token token)
 {
     double surprisal;
-    assert_ok(bough_branch_surprisal(tree, branch, token, &surprisal));
+    assert_ok(bough_branch_get_surprisal(tree, branch, token, &surprisal));
     return surprisal;
 }
 
@@ -23,12 +23,12 @@ TEST(s6_logits_are_read_at_checked_indices)
     bough_branch root = prompt(3);
     const bough_token tokens[] = {127, 0, 127, TINY_VOCAB};
     float got[4] = {0};
-    assert_fails(bough_branch_logits_at(tree, root, tokens, 4, got), BOUGH_EINVAL,
+    assert_fails(bough_branch_get_logits_at(tree, root, tokens, 4, got), BOUGH_EINVAL,
                  "at index 3: token 128");
     assert_true(got[0] == 0);
-    assert_ok(bough_branch_logits_at(tree, root, tokens, 3, got));
+    assert_ok(bough_branch_get_logits_at(tree, root, tokens, 3, got));
     for (size_t i = 0; i < 3; i++) assert_true(got[i] == logits_of(root)[tokens[i]]);
-    assert_fails(bough_branch_logits_at(tree, prompt(0), tokens, 1, got), BOUGH_ENOLOGITS, "");
+    assert_fails(bough_branch_get_logits_at(tree, prompt(0), tokens, 1, got), BOUGH_ENOLOGITS, "");
 }
 
 TEST(s6_an_overwrite_is_the_branchs_own_and_counts_as_raw)
@@ -52,7 +52,7 @@ TEST(s6_an_overwrite_is_the_branchs_own_and_counts_as_raw)
     assert_int_equal(sample_of(root), 8);
     set_logits(root, logits_of(before));
     expect_fresh(root);
-    assert_ok(bough_branch_step(tree, after, 1));
+    assert_ok(bough_branch_decode(tree, after, 1));
     assert_false(info_of(after).logits_edited);
     expect_fresh(after);
 }
@@ -86,7 +86,7 @@ TEST(s6_a_bad_overwrite_changes_nothing)
     set_logits(empty, row);
     assert_ok(bough_branch_accept(tree, empty, sample_of(empty)));
     assert_fails(bough_branch_set_logits(tree, empty, row, TINY_VOCAB), BOUGH_EPENDING, "");
-    assert_ok(bough_branch_step(tree, empty, 9));
+    assert_ok(bough_branch_decode(tree, empty, 9));
     expect_fresh(empty);
 }
 

@@ -96,7 +96,7 @@ TEST(t9_a_call_runs_in_as_few_waves_as_the_sequences_allow)
             for (size_t i = 0; i < N; i++) {
                 const bough_token *last;
                 assert_ok(
-                    bough_branch_tokens(tree, kids[i], 12 + (size_t)step, &last, &(size_t){0}));
+                    bough_branch_get_tokens(tree, kids[i], 12 + (size_t)step, &last, &(size_t){0}));
                 assert_int_equal(*last, tokens[i]);
             }
         }
@@ -190,14 +190,14 @@ TEST(t9_idle_logits_are_dropped_and_computed_again_but_edited_ones_stay)
     double entropy, surprisal;
     assert_ok(bough_tree_decode(tree, &(bough_run){kids[3], &next, 1, 0, &scored}, 1));
     assert_ok(bough_branch_accept(tree, kids[4], next));
-    assert_ok(bough_branch_surprisal(tree, kids[5], next, &surprisal));
+    assert_ok(bough_branch_get_surprisal(tree, kids[5], next, &surprisal));
     const double logprobs[] = {scored, metrics_of(kids[4]).logprob, -surprisal};
     for (size_t i = 0; i < COUNT_OF(logprobs); i++) {
         path[6] = words(1)[3 + i];
         assert_true(fabs(logprobs[i] - logprob_in(fresh_logits(path, 7, 0), next)) < TOLERANCE);
     }
-    assert_ok(bough_branch_entropy(tree, kids[6], &entropy));
-    assert_ok(bough_branch_log_sum_exp(tree, kids[7], &entropy));
+    assert_ok(bough_branch_get_entropy(tree, kids[6], &entropy));
+    assert_ok(bough_branch_get_log_sum_exp(tree, kids[7], &entropy));
     assert_ok(bough_branch_merge_logits(tree, kids[8], kids + 9, 1, 1));
     assert_int_equal(pressure().n_replayed, 8);
 }

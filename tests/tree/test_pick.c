@@ -79,7 +79,7 @@ TEST(s2_sample_changes_nothing_and_accept_moves_the_stream)
     bough_token first, again;
     assert_ok(bough_branch_sample(tree, root, &first));
     for (int i = 0; i < 5; i++) {
-        assert_ok(bough_branch_step(tree, root, 1));
+        assert_ok(bough_branch_decode(tree, root, 1));
         assert_ok(bough_branch_sample(tree, root, &again));
         assert_int_equal(again, first);
     }
@@ -166,7 +166,7 @@ TEST(s3_a_fresh_seed_can_be_read_back)
     assert_int_not_equal(sampling_of(a).seed, sampling_of(b).seed);
 
     bough_token got[10], expected[10];
-    assert_ok(bough_branch_step(tree, a, 0));
+    assert_ok(bough_branch_decode(tree, a, 0));
     generate(a, 10, expected);
     generate(root_with(sampling_of(a), 1), 10, got);
     assert_memory_equal(got, expected, sizeof got);
@@ -230,18 +230,18 @@ TEST(s8_metrics_follow_their_definitions)
     assert_true(metrics.perplexity == INFINITY && metrics.filtered_perplexity == INFINITY);
     assert_true(metrics.n_scored == 0 && metrics.last_probability == 0);
     double entropy, surprisal;
-    assert_ok(bough_branch_entropy(tree, root, &entropy));
-    assert_ok(bough_branch_surprisal(tree, root, 2, &surprisal));
+    assert_ok(bough_branch_get_entropy(tree, root, &entropy));
+    assert_ok(bough_branch_get_surprisal(tree, root, 2, &surprisal));
     expect_near(entropy, 1.75 * log(2));
     expect_near(surprisal, log(8));
-    assert_fails(bough_branch_surprisal(tree, root, -1, &surprisal), BOUGH_EINVAL, "token -1");
+    assert_fails(bough_branch_get_surprisal(tree, root, -1, &surprisal), BOUGH_EINVAL, "token -1");
 
     for (bough_token token = 0; token < 2; token++) {
         assert_ok(bough_tree_flush(tree, &root, 1));
         assert_ok(bough_branch_accept(tree, root, token));
     }
     assert_ok(bough_branch_accept(tree, root, 3)); /* without logits, so not scored */
-    assert_fails(bough_branch_entropy(tree, root, &entropy), BOUGH_ENOLOGITS, "");
+    assert_fails(bough_branch_get_entropy(tree, root, &entropy), BOUGH_ENOLOGITS, "");
     metrics = metrics_of(root);
     assert_int_equal(metrics.n_scored, 2);
     expect_near(metrics.logprob, -log(8));
@@ -250,11 +250,11 @@ TEST(s8_metrics_follow_their_definitions)
     expect_near(metrics.last_logprob, -log(4));
     expect_near(metrics.last_probability, 0.2);
     float logprobs[4];
-    assert_ok(bough_branch_logprobs(tree, root, logprobs, 4));
+    assert_ok(bough_branch_get_logprobs(tree, root, logprobs, 4));
     assert_true(isnan(logprobs[0]) && isnan(logprobs[3])); /* the prompt's, and the unscored */
     expect_near(logprobs[1], -log(2));
     expect_near(logprobs[2], -log(4));
-    assert_fails(bough_branch_logprobs(tree, root, logprobs, 999), BOUGH_EINVAL, "not 999");
+    assert_fails(bough_branch_get_logprobs(tree, root, logprobs, 999), BOUGH_EINVAL, "not 999");
 
     assert_ok(bough_tree_flush(tree, &root, 1));
     assert_ok(bough_branch_accept(tree, root, 2)); /* which top-k cuts */

@@ -23,8 +23,8 @@ static bough_branch open_under(const char *gbnf)
 static double prior_of(bough_branch branch, bough_token token, unsigned flags)
 {
     double log_sum, prior;
-    assert_ok(bough_branch_log_sum_exp(tree, branch, &log_sum));
-    assert_ok(bough_branch_prior(tree, branch, token, log_sum, flags, &prior));
+    assert_ok(bough_branch_get_log_sum_exp(tree, branch, &log_sum));
+    assert_ok(bough_branch_get_prior(tree, branch, token, log_sum, flags, &prior));
     return prior;
 }
 
@@ -45,14 +45,14 @@ static void expect_priors(bough_branch branch, const bool allowed[TINY_VOCAB])
     double sum = 0, log_sum;
     for (size_t i = 0; i < TINY_VOCAB; i++)
         if (allowed[i] && isfinite(logits[i])) sum += exp((double)logits[i]);
-    assert_ok(bough_branch_log_sum_exp(tree, branch, &log_sum));
+    assert_ok(bough_branch_get_log_sum_exp(tree, branch, &log_sum));
     assert_true(is_near(log_sum, log(sum)));
 
     float listed[TINY_VOCAB], masked[TINY_VOCAB];
     const bough_token *tokens;
     const float *priors;
     size_t n;
-    assert_ok(bough_branch_priors(tree, branch, &tokens, &priors, &n));
+    assert_ok(bough_branch_get_priors(tree, branch, &tokens, &priors, &n));
     for (size_t i = 0; i < TINY_VOCAB; i++) listed[i] = -1, masked[i] = (float)i;
     for (size_t i = 0; i < n; i++) listed[tokens[i]] = priors[i];
     for (size_t i = 1; i < n; i++) assert_true(tokens[i - 1] < tokens[i]);
@@ -80,7 +80,7 @@ TEST(s7_priors_are_the_raw_softmax_over_the_legal_tokens)
     for (bough_token token = 0; token < TINY_VOCAB; token++) {
         const char *bytes;
         size_t n_bytes, n_letters = 0;
-        assert_ok(bough_token_bytes(model, token, &bytes, &n_bytes));
+        assert_ok(bough_token_get_bytes(model, token, &bytes, &n_bytes));
         while (n_letters < n_bytes && bytes[n_letters] >= 'a' && bytes[n_letters] <= 'z')
             n_letters++;
         allowed[token] = n_letters == n_bytes || bough_token_is_end(model, token);
@@ -105,7 +105,7 @@ TEST(s7_infinite_logits_share_all_of_the_probability)
     const bough_token *tokens;
     const float *priors;
     size_t n;
-    assert_ok(bough_branch_priors(tree, root, &tokens, &priors, &n));
+    assert_ok(bough_branch_get_priors(tree, root, &tokens, &priors, &n));
     assert_true(n == 3 && priors[0] == 0 && priors[1] == 0.5F && priors[2] == 0.5F);
     assert_true(is_near(prior_of(root, token_for("~"), 0), 0.5));
     assert_true(prior_of(root, token_for("|"), 0) == 0 && prior_of(root, token_for("{"), 0) == 0);
@@ -116,10 +116,10 @@ TEST(s7_without_logits_only_the_grammar_can_be_asked)
     memset(logits, 0, sizeof logits);
     bough_branch root = open_under("root ::= \"xy\"");
     double number;
-    assert_fails(bough_branch_prior(tree, root, TINY_VOCAB, 0, 0, &number), BOUGH_EINVAL,
+    assert_fails(bough_branch_get_prior(tree, root, TINY_VOCAB, 0, 0, &number), BOUGH_EINVAL,
                  "token 128");
-    assert_fails(bough_branch_prior(tree, root, 0, NAN, 0, &number), BOUGH_EINVAL, "NaN");
-    assert_fails(bough_branch_prior(tree, root, 0, 0, 2, &number), BOUGH_EINVAL, "flags");
+    assert_fails(bough_branch_get_prior(tree, root, 0, NAN, 0, &number), BOUGH_EINVAL, "NaN");
+    assert_fails(bough_branch_get_prior(tree, root, 0, 0, 2, &number), BOUGH_EINVAL, "flags");
     assert_fails(bough_branch_is_legal(tree, root, -1, &(bool){0}), BOUGH_EINVAL, "token -1");
     assert_fails(bough_branch_apply_mask(tree, root, logits, 127), BOUGH_EINVAL, "127 logits");
     assert_true(is_legal(root, token_for("x")) && spy.n_masks == 0);
@@ -129,10 +129,10 @@ TEST(s7_without_logits_only_the_grammar_can_be_asked)
     assert_string_equal(allowed_by(root), "y|");
     const bough_token *tokens;
     const float *priors;
-    assert_fails(bough_branch_priors(tree, root, &tokens, &priors, &(size_t){0}), BOUGH_ENOLOGITS,
-                 "");
-    assert_fails(bough_branch_log_sum_exp(tree, root, &number), BOUGH_ENOLOGITS, "");
-    assert_fails(bough_branch_prior(tree, root, 0, 0, 0, &number), BOUGH_ENOLOGITS, "");
+    assert_fails(bough_branch_get_priors(tree, root, &tokens, &priors, &(size_t){0}),
+                 BOUGH_ENOLOGITS, "");
+    assert_fails(bough_branch_get_log_sum_exp(tree, root, &number), BOUGH_ENOLOGITS, "");
+    assert_fails(bough_branch_get_prior(tree, root, 0, 0, 0, &number), BOUGH_ENOLOGITS, "");
 }
 
 int main(void)

@@ -267,7 +267,8 @@ static void jump(void)
         struct twin *twin = find(handles[i]);
         const bough_token *forced;
         size_t n_new;
-        assert_ok(bough_branch_tokens(tree, handles[i], (size_t)twin->n_tokens, &forced, &n_new));
+        assert_ok(
+            bough_branch_get_tokens(tree, handles[i], (size_t)twin->n_tokens, &forced, &n_new));
         assert_int_equal(n_new, n_forced[i]);
         for (size_t j = 0; j < n_new; j++) {
             assert_false(twin_boundary(twin).stopped);

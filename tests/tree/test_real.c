@@ -45,7 +45,7 @@ static void expect_text(bough_branch branch, bough_text_cursor *cursor, unsigned
 {
     const char *text;
     size_t n_bytes;
-    assert_ok(bough_branch_text(tree, branch, cursor, flags, &text, &n_bytes));
+    assert_ok(bough_branch_get_text(tree, branch, cursor, flags, &text, &n_bytes));
     assert_string_equal(text, expected);
     assert_int_equal(n_bytes, strlen(expected));
 }
@@ -84,9 +84,9 @@ TEST(t6_text_streams_as_whole_characters)
 
     const char *text;
     size_t n;
-    assert_fails(bough_branch_text(tree, root, &(bough_text_cursor){0, 2}, 0, &text, &n),
+    assert_fails(bough_branch_get_text(tree, root, &(bough_text_cursor){0, 2}, 0, &text, &n),
                  BOUGH_EINVAL, "byte 2");
-    assert_fails(bough_branch_text(tree, root, &(bough_text_cursor){13, 0}, 0, &text, &n),
+    assert_fails(bough_branch_get_text(tree, root, &(bough_text_cursor){13, 0}, 0, &text, &n),
                  BOUGH_EINVAL, "12 tokens");
     assert_ok(bough_branch_prune(tree, root));
 }
@@ -153,7 +153,7 @@ TEST(b06_b1_a_bias_on_a_real_vocabulary)
     bough_branch root = greedy_root("The capital of Spain is Madrid. The capital of France is");
     bough_token paris = token_for(" Paris"), runner_up = 0, token;
     const float *logits;
-    assert_ok(bough_branch_logits(tree, root, &logits));
+    assert_ok(bough_branch_get_logits(tree, root, &logits));
     for (bough_token i = 0; i < 49152; i++)
         if (i != paris && logits[i] > logits[runner_up]) runner_up = i;
 

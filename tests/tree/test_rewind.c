@@ -140,7 +140,7 @@ TEST(d12_pending_tokens_that_are_left_stay_pending)
     rewind_to(root, 8);
     bough_branch_info info = info_of(root);
     assert_true(info.n_pending == 2 && info.position == 6 && !info.has_logits && info.resident);
-    assert_fails(bough_branch_step(tree, root, 3), BOUGH_EPENDING, "token 1");
+    assert_fails(bough_branch_decode(tree, root, 3), BOUGH_EPENDING, "token 1");
     rewind_to(root, 6);
     assert_int_equal(metrics_of(root).n_scored, 0);
     expect_fresh(root);

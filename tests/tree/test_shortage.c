@@ -50,7 +50,7 @@ static void end(void)
 static void note_logits(bough_branch branch)
 {
     const float *logits;
-    SURVIVE(bough_branch_logits(tree, branch, &logits));
+    SURVIVE(bough_branch_get_logits(tree, branch, &logits));
     for (size_t i = 0; i < TINY_VOCAB; i += 5) NOTE_NEAR(logits[i], TOLERANCE);
 }
 
@@ -111,14 +111,14 @@ static void read_lists(bough_branch branch)
     const char *text;
     float logprobs[3];
     size_t n;
-    SURVIVE(bough_branch_children(tree, root, &children, &n));
+    SURVIVE(bough_branch_get_children(tree, root, &children, &n));
     NOTE(n);
-    SURVIVE(bough_branch_tokens(tree, branch, 0, &tokens, &n));
+    SURVIVE(bough_branch_get_tokens(tree, branch, 0, &tokens, &n));
     NOTE_ARRAY(tokens, n);
     bough_text_cursor cursor = {1, 0};
-    SURVIVE(bough_branch_text(tree, branch, &cursor, BOUGH_TEXT_STOP, &text, &n));
+    SURVIVE(bough_branch_get_text(tree, branch, &cursor, BOUGH_TEXT_STOP, &text, &n));
     NOTE_ARRAY(text, n);
-    SURVIVE(bough_branch_logprobs(tree, branch, logprobs, COUNT_OF(logprobs)));
+    SURVIVE(bough_branch_get_logprobs(tree, branch, logprobs, COUNT_OF(logprobs)));
     NOTE_ARRAY(logprobs, COUNT_OF(logprobs));
     SURVIVE(bough_tree_count_cells(tree, &branch, 1, &n));
     NOTE(n);
@@ -156,13 +156,13 @@ static void shape_a_tree(void)
         bough_token token;
         SURVIVE(bough_branch_sample(tree, kids[0], &token));
         SURVIVE(bough_branch_accept(tree, kids[0], token));
-        SURVIVE(bough_branch_step(tree, kids[0], token));
+        SURVIVE(bough_branch_decode(tree, kids[0], token));
     }
     read_settings(kids[0]);
     read_lists(kids[0]);
 
     SURVIVE(bough_branch_fork(tree, kids[0], BOUGH_FORK_STEER, &kids[1]));
-    SURVIVE(bough_branch_step(tree, kids[1], 20));
+    SURVIVE(bough_branch_decode(tree, kids[1], 20));
     SURVIVE(bough_branch_fast_forward(tree, kids[0], kids[1]));
     SURVIVE(bough_branch_forget_accepts(tree, kids[0]));
     bough_branch crowd[70]; /* more than the first table of slots holds */
@@ -218,7 +218,7 @@ static void make_cold(void)
 {
     bough_vocab *vocab;
     bough_grammar *grammar;
-    assert_ok(bough_model_vocab(model, &vocab));
+    assert_ok(bough_model_get_vocab(model, &vocab));
     assert_ok(bough_grammar_compile(vocab, BOUGH_GRAMMAR_REGEX, "[a-f]+", 6, NULL, &grammar));
     SURVIVE(bough_branch_set_grammar(tree, root, grammar));
     bough_grammar_free(grammar);
@@ -236,13 +236,13 @@ static void weigh_tokens(void)
     bool answers[2];
     size_t n;
     make_cold();
-    SURVIVE(bough_branch_priors(tree, root, &tokens, &priors, &n));
+    SURVIVE(bough_branch_get_priors(tree, root, &tokens, &priors, &n));
     NOTE_ARRAY(tokens, n);
     NOTE_ARRAY(priors, n);
     make_cold();
-    SURVIVE(bough_branch_log_sum_exp(tree, root, &numbers[0]));
+    SURVIVE(bough_branch_get_log_sum_exp(tree, root, &numbers[0]));
     make_cold();
-    SURVIVE(bough_branch_prior(tree, root, a, numbers[0], 0, &numbers[1]));
+    SURVIVE(bough_branch_get_prior(tree, root, a, numbers[0], 0, &numbers[1]));
     make_cold();
     SURVIVE(bough_branch_is_legal(tree, root, a, &answers[0]));
     make_cold();
@@ -250,16 +250,16 @@ static void weigh_tokens(void)
     make_cold();
     SURVIVE(bough_branch_apply_mask(tree, root, logits, TINY_VOCAB));
     make_cold();
-    SURVIVE(bough_branch_logits_at(tree, root, &a, 1, logits));
+    SURVIVE(bough_branch_get_logits_at(tree, root, &a, 1, logits));
     make_cold();
-    SURVIVE(bough_branch_entropy(tree, root, &numbers[2]));
+    SURVIVE(bough_branch_get_entropy(tree, root, &numbers[2]));
     make_cold();
-    SURVIVE(bough_branch_surprisal(tree, root, a, &numbers[3]));
+    SURVIVE(bough_branch_get_surprisal(tree, root, a, &numbers[3]));
 
     bough_choice choices[6];
     const bough_draw draws[] = {{1, 0}, {2, 0}, {3, 5}};
     make_cold();
-    SURVIVE(bough_branch_top_tokens(tree, root, 0, choices, 3, &n, &numbers[4]));
+    SURVIVE(bough_branch_get_top_tokens(tree, root, 0, choices, 3, &n, &numbers[4]));
     make_cold();
     SURVIVE(bough_branch_sample_many(tree, root, draws, 3, choices + 3, NULL));
     NOTE_ARRAY(choices, COUNT_OF(choices));
@@ -291,7 +291,7 @@ static void park(void)
     SURVIVE(bough_tree_decode(tree, runs, COUNT_OF(runs)));
     NOTE_NEAR(logprobs[0] + logprobs[2], TOLERANCE);
     SURVIVE(bough_tree_park(tree));
-    for (size_t i = 0; i < N; i++) SURVIVE(bough_branch_step(tree, kids[i], 7));
+    for (size_t i = 0; i < N; i++) SURVIVE(bough_branch_decode(tree, kids[i], 7));
     for (size_t i = 0; i < N; i++) note_logits(kids[i]);
     end();
 }
@@ -303,7 +303,7 @@ static void park_for_cells(void)
     kids[0] = prompt(20);
     SURVIVE(bough_branch_prefill(tree, root, words(3), 240, 0));
     assert_false(info_of(kids[0]).resident);
-    SURVIVE(bough_branch_step(tree, kids[0], 7));
+    SURVIVE(bough_branch_decode(tree, kids[0], 7));
     note_logits(kids[0]);
     end();
 }

@@ -174,7 +174,7 @@ static void expect_new_tokens(bough_branch branch, const bough_token *expected)
 {
     const bough_token *tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, branch, N_PROMPT, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, branch, N_PROMPT, &tokens, &n));
     assert_int_equal(n, N_NEW);
     assert_memory_equal(tokens, expected, n * sizeof *tokens);
 }
@@ -219,14 +219,14 @@ static double speculate_like_plain(bool uses_model, bool steered)
     generate(biased(root, 0, next), N_NEW, plain);
 
     bough_drafter *drafter;
-    bough_draft_options options = {sizeof options, uses_model ? model : NULL, .max_guesses = 4};
+    bough_drafter_options options = {sizeof options, uses_model ? model : NULL, .max_guesses = 4};
     assert_ok(bough_drafter_create(tree, &options, &drafter));
     bough_branch branch = biased(root, 0, next);
     for (size_t left = N_NEW, gained; left > 0; left -= gained)
         assert_ok(bough_tree_speculate(tree, drafter, &branch, 1, &left, &gained));
     expect_new_tokens(branch, plain);
 
-    bough_draft_stats stats;
+    bough_drafter_stats stats;
     assert_ok(bough_drafter_get_stats(drafter, &stats, sizeof stats));
     bough_drafter_free(drafter);
     assert_true(stats.n_guessed > 0);

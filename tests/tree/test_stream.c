@@ -80,7 +80,7 @@ TEST(d6_a_tokens_own_embedding_gives_that_tokens_logits)
         float own[TINY_WIDTH], as_token[TINY_VOCAB];
         tiny_embedding(77, own);
         bough_branch root = prompt(5);
-        assert_ok(bough_branch_step(tree, root, 77));
+        assert_ok(bough_branch_decode(tree, root, 77));
         memcpy(as_token, logits_of(root), sizeof as_token);
         assert_ok(bough_branch_rewind(tree, root, 5));
         assert_ok(try_place(root, STREAM({.rows = own, .n = 1, .width = TINY_WIDTH})));
@@ -194,7 +194,7 @@ TEST(d6_rows_have_no_token_or_text_and_logits_after_them_cannot_be_replayed)
     const bough_token a = token_for("a"), *tokens;
     size_t n;
     assert_ok(try_place(root, STREAM({&a, .n = 1}, rows(2), {&a, .n = 1})));
-    assert_ok(bough_branch_tokens(tree, root, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, root, 0, &tokens, &n));
     assert_true(n == 4 && tokens[1] == BOUGH_NO_TOKEN && tokens[2] == BOUGH_NO_TOKEN);
     assert_string_equal(text_from(root, 0), "aa");
     assert_ok(bough_branch_rewind(tree, root, 3));

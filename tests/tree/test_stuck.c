@@ -12,7 +12,7 @@ TEST(b09_a_branch_with_no_token_left_does_not_stop_the_others)
     bough_bias_entry bans[TINY_VOCAB];
     const bough_token *legal;
     size_t n_legal;
-    assert_ok(bough_branch_priors(tree, stuck, &legal, &(const float *){0}, &n_legal));
+    assert_ok(bough_branch_get_priors(tree, stuck, &legal, &(const float *){0}, &n_legal));
     for (size_t i = 0; i < n_legal; i++) bans[i] = (bough_bias_entry){legal[i], -INFINITY};
     assert_ok(bough_branch_set_bias(tree, stuck, bans, n_legal));
     bough_branch three[] = {prompt_under(digits), stuck, prompt_under(digits)};

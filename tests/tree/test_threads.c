@@ -72,7 +72,7 @@ static bough_status generate(struct worker *worker)
 {
     TRY(bough_branch_set_grammar_order(worker->tree, worker->forks[1], BOUGH_SAMPLE_FIRST));
     TRY(bough_branch_set_grammar(worker->tree, worker->forks[2],
-                                 bough_reply_form_grammar(worker->shared->form)));
+                                 bough_reply_form_get_grammar(worker->shared->form)));
     for (int step = 0; step < N_STEPS; step++) {
         bough_token tokens[N_FORKS];
         TRY(bough_tree_jump_forward(worker->tree, worker->forks, N_FORKS, 0, NULL, NULL));
@@ -87,7 +87,7 @@ static bough_status read_reply(struct worker *worker)
     const char *text, *answer;
     size_t n_bytes;
     bough_reply_parts parts;
-    TRY(bough_branch_text(worker->tree, worker->forks[2], NULL, 0, &text, &n_bytes));
+    TRY(bough_branch_get_text(worker->tree, worker->forks[2], NULL, 0, &text, &n_bytes));
     TRY(bough_reply_create(worker->shared->form, &worker->reply));
     TRY(bough_reply_feed(worker->reply, text, n_bytes, NULL, NULL));
     TRY(bough_reply_get_parts(worker->reply, &parts, sizeof parts));
@@ -115,7 +115,7 @@ static bough_status save_and_search(struct worker *worker)
     const bough_candidate *const *candidates;
     TRY(bough_search_create(worker->tree, worker->forks[0], &options, &search));
     bough_status status = bough_search_run(search);
-    if (status == BOUGH_OK) status = bough_search_candidates(search, &candidates, &n);
+    if (status == BOUGH_OK) status = bough_search_get_candidates(search, &candidates, &n);
     if (status == BOUGH_OK && n > 0) note(worker, candidates[0]->text, candidates[0]->n_bytes);
     bough_search_free(search);
     return status;
@@ -141,7 +141,7 @@ static bough_status use_cold_model(struct worker *worker)
     bough_grammar *grammar;
     bough_token *tokens;
     size_t n_tokens;
-    TRY(bough_model_vocab(worker->cold_model, &vocab));
+    TRY(bough_model_get_vocab(worker->cold_model, &vocab));
     TRY(bough_grammar_compile(vocab, BOUGH_GRAMMAR_SCHEMA, SCHEMA, strlen(SCHEMA), NULL, &grammar));
     bough_grammar_free(grammar);
     TRY(bough_tokenize(worker->cold_model, "the<|mark|> cats", 16, 0, &tokens, &n_tokens));
@@ -177,11 +177,11 @@ static struct shared make_shared(enum tiny_kind kind)
 {
     struct shared shared = {.model = tiny_model_with_text(kind)};
     bough_vocab *vocab;
-    assert_ok(bough_model_vocab(shared.model, &vocab));
+    assert_ok(bough_model_get_vocab(shared.model, &vocab));
     assert_ok(bough_grammar_compile(vocab, BOUGH_GRAMMAR_SCHEMA, SCHEMA, strlen(SCHEMA), NULL,
                                     &shared.grammar));
     shared.chat = style_template(shared.model, TAGS);
-    bough_reply_options reply = tool_options();
+    bough_reply_form_options reply = tool_options();
     reply.tool_choice = BOUGH_TOOLS_REQUIRED;
     assert_ok(bough_reply_form_create(shared.chat, &reply, &shared.form));
     bough_tracker_options tracker = {sizeof tracker, (const char *[]){"never"}, 1,

@@ -29,13 +29,13 @@ static void type(bough_branch branch, const char *text)
 static void read_word(bough_branch branch, const char *spelling)
 {
     assert_ok(bough_tree_flush(tree, &branch, 1));
-    assert_ok(bough_branch_step(tree, branch, token_for(spelling)));
+    assert_ok(bough_branch_decode(tree, branch, token_for(spelling)));
 }
 
 static const char *text_at(bough_branch branch, bough_text_cursor *cursor, unsigned flags)
 {
     const char *text;
-    assert_ok(bough_branch_text(tree, branch, cursor, flags, &text, &(size_t){0}));
+    assert_ok(bough_branch_get_text(tree, branch, cursor, flags, &text, &(size_t){0}));
     return text;
 }
 
@@ -298,7 +298,7 @@ TEST(s9_a_drafter_ends_with_the_token_that_stops)
     open_tree();
     bough_branch root = prompt_under("root ::= \"ABCDEFGHIJ\"");
     stop_at(root, "GH");
-    const bough_draft_options options = {sizeof options, .model = model, .max_guesses = 15};
+    const bough_drafter_options options = {sizeof options, .model = model, .max_guesses = 15};
     bough_drafter *drafter;
     assert_ok(bough_drafter_create(tree, &options, &drafter));
     int n_steps = 0;

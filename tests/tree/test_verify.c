@@ -29,7 +29,7 @@ static void expect_tokens(bough_branch branch, const bough_token *expected, size
 {
     const bough_token *tokens;
     size_t n_tokens;
-    assert_ok(bough_branch_tokens(tree, branch, 11, &tokens, &n_tokens));
+    assert_ok(bough_branch_get_tokens(tree, branch, 11, &tokens, &n_tokens));
     assert_int_equal(n_tokens, n);
     assert_memory_equal(tokens, expected, n * sizeof *tokens);
 }

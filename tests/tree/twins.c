@@ -37,7 +37,7 @@ static int fit(const struct twin *twin, bough_token token)
     if (bough_token_is_end(model, token)) return -1;
     const char *bytes;
     size_t n_bytes;
-    assert_ok(bough_token_bytes(model, token, &bytes, &n_bytes));
+    assert_ok(bough_token_get_bytes(model, token, &bytes, &n_bytes));
     for (size_t i = 0; i < n_bytes; i++) {
         char wanted = twin->place.form[(twin->place.n_bytes + i) % strlen(twin->place.form)];
         if (wanted == '?' ? bytes[i] < 'a' || bytes[i] > 'z' : bytes[i] != wanted) return -1;
@@ -171,7 +171,7 @@ static void check_twin(const struct twin *twin, const bough_branch_info *info)
     assert_int_equal(info->fork_head, twin->fork_head);
     const bough_token *tokens;
     size_t n;
-    assert_ok(bough_branch_tokens(tree, twin->handle, 0, &tokens, &n));
+    assert_ok(bough_branch_get_tokens(tree, twin->handle, 0, &tokens, &n));
     assert_int_equal(n, twin->n_tokens);
     for (size_t i = 0; i < n; i++)
         assert_int_equal(tokens[i], MAX(twin->tokens[i], BOUGH_NO_TOKEN));
@@ -204,7 +204,7 @@ void compare(const struct twin *twin)
 {
     bough_branch_info info = info_of(twin->handle);
     const float *logits;
-    bough_status status = bough_branch_logits(tree, twin->handle, &logits);
+    bough_status status = bough_branch_get_logits(tree, twin->handle, &logits);
     if (info.logits_dropped && (status == BOUGH_EFULL || twin->poisoned)) return;
     bool after_row = twin->n_tokens > 0 && twin->tokens[twin->n_tokens - 1] < 0;
     if (twin->n_decoded < twin->n_tokens || twin->n_tokens == 0 ||

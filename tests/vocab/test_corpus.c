@@ -198,7 +198,7 @@ TEST(a_grammar_completes_under_the_smallest_map)
     bough_branch root;
     assert_ok(bough_tree_create(tiny, &options, &tree));
     assert_ok(bough_branch_create(tree, NULL, &root));
-    assert_ok(bough_branch_step(tree, root, token_spelt(tiny, "<s>")));
+    assert_ok(bough_branch_decode(tree, root, token_spelt(tiny, "<s>")));
     assert_ok(bough_branch_set_grammar_text(tree, root, BOUGH_GRAMMAR_GBNF, grammar,
                                             strlen(grammar), NULL));
     for (bough_token token = BOUGH_NO_TOKEN; !bough_token_is_end(tiny, token);) {
@@ -207,7 +207,7 @@ TEST(a_grammar_completes_under_the_smallest_map)
     }
     const char *text;
     size_t n_bytes;
-    assert_ok(bough_branch_text(tree, root, NULL, 0, &text, &n_bytes));
+    assert_ok(bough_branch_get_text(tree, root, NULL, 0, &text, &n_bytes));
     assert_string_equal(text, "the cats: 123 é木\n");
     bough_tree_free(tree);
     bough_free(map);

@@ -28,7 +28,7 @@ static void append(bough_tree *tree, bough_branch branch, const char *text)
 {
     bough_token *tokens;
     size_t n_tokens;
-    check(bough_tokenize(bough_tree_model(tree), text, strlen(text), 0, &tokens, &n_tokens));
+    check(bough_tokenize(bough_tree_get_model(tree), text, strlen(text), 0, &tokens, &n_tokens));
     check(bough_branch_prefill(tree, branch, tokens, n_tokens, 0));
     bough_free(tokens);
 }
@@ -66,7 +66,7 @@ int main(int argc, char **argv)
     for (int i = 0; i < N; i++) {
         const char *text;
         size_t n_bytes;
-        check(bough_branch_text(tree, forks[i], NULL, BOUGH_TEXT_FINAL, &text, &n_bytes));
+        check(bough_branch_get_text(tree, forks[i], NULL, BOUGH_TEXT_FINAL, &text, &n_bytes));
         puts(text);
     }
     bough_tree_free(tree);

@@ -31,7 +31,7 @@ static bough_branch read_prompt(const struct task_request *request)
 static void expect_logprob(bough_branch branch, bough_token token, float logprob)
 {
     double surprisal;
-    assert_ok(bough_branch_surprisal(tree, branch, token, &surprisal));
+    assert_ok(bough_branch_get_surprisal(tree, branch, token, &surprisal));
     CHECK(fabs(logprob + surprisal) <= TOLERANCE, "token %d has %g, and alone %g", token, logprob,
           -surprisal);
 }
@@ -39,7 +39,7 @@ static void expect_logprob(bough_branch branch, bough_token token, float logprob
 static void expect_top(bough_branch branch, const bough_choice *got, size_t n)
 {
     bough_choice top[N_TOP];
-    assert_ok(bough_branch_top_tokens(tree, branch, BOUGH_TOP_RAW, top, n, &n, NULL));
+    assert_ok(bough_branch_get_top_tokens(tree, branch, BOUGH_TOP_RAW, top, n, &n, NULL));
     for (size_t i = 0; i < n; i++) {
         expect_logprob(branch, got[i].token, got[i].logprob);
         CHECK(fabsf(got[i].logprob - top[i].logprob) <= TOLERANCE, "alternative %zu is not", i);
@@ -64,8 +64,8 @@ static size_t follow_choice(const struct client *client, const struct seen *seen
     const char *text;
     unsigned flags =
         BOUGH_TEXT_FINAL | BOUGH_TEXT_STOP | (request->spell_control ? BOUGH_TEXT_CONTROL : 0);
-    assert_ok(bough_branch_text(tree, branch, &(bough_text_cursor){client->usage.n_prompt, 0},
-                                flags, &text, &(size_t){0}));
+    assert_ok(bough_branch_get_text(tree, branch, &(bough_text_cursor){client->usage.n_prompt, 0},
+                                    flags, &text, &(size_t){0}));
     assert_string_equal(seen->text, text);
 
     size_t most = MIN(request->max_tokens, scheduler_context(scheduler) - client->usage.n_prompt);
@@ -118,7 +118,7 @@ void expect_unshared_scores(const struct client *client)
     for (size_t i = 1; i < echo->n_tokens; i++) {
         expect_logprob(branch, echo->tokens[i], echo->logprobs[i]);
         expect_top(branch, echo->top[i], client->request.n_top);
-        assert_ok(bough_branch_step(tree, branch, echo->tokens[i]));
+        assert_ok(bough_branch_decode(tree, branch, echo->tokens[i]));
     }
     assert_ok(bough_branch_prune(tree, branch));
 }
@@ -132,7 +132,7 @@ void expect_unshared_search(const struct client *client)
     assert_ok(bough_search_run(search));
     const bough_candidate *const *candidates;
     size_t n;
-    assert_ok(bough_search_candidates(search, &candidates, &n));
+    assert_ok(bough_search_get_candidates(search, &candidates, &n));
     CHECK(n > 0, "no candidate");
     assert_string_equal(client->choices[0].text, candidates[0]->text);
     assert_int_equal(client->choices[0].finish, candidates[0]->finish);

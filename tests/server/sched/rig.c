@@ -56,7 +56,7 @@ bough_status __wrap_bough_tree_decode(bough_tree *tree, const bough_run *runs, s
     size_t n_tokens = 0, n_single = 0;
     for (size_t i = 0; i < n_runs; i++) {
         if (runs[i].n_tokens > 1 && runs[i].tokens[0] == spy.poison)
-            return bough_branch_step(tree, runs[i].branch, TINY_VOCAB); /* a real refusal */
+            return bough_branch_decode(tree, runs[i].branch, TINY_VOCAB); /* a real refusal */
         n_tokens += runs[i].n_tokens;
         n_single += runs[i].n_tokens == 1;
     }
@@ -177,7 +177,7 @@ struct client *with_image(struct client *client, int salt)
 struct client *with_gbnf(struct client *client, const char *text)
 {
     bough_vocab *vocab;
-    assert_ok(bough_model_vocab(model, &vocab));
+    assert_ok(bough_model_get_vocab(model, &vocab));
     assert_ok(bough_grammar_compile(vocab, BOUGH_GRAMMAR_GBNF, text, strlen(text), NULL,
                                     &client->request.grammar));
     return client;
@@ -220,7 +220,7 @@ static void note_token(struct seen *seen, const struct task_token *token)
 {
     const char *bytes;
     size_t n_bytes;
-    assert_ok(bough_token_bytes(model, token->id, &bytes, &n_bytes));
+    assert_ok(bough_token_get_bytes(model, token->id, &bytes, &n_bytes));
     CHECK(token->bytes == bytes && token->n_bytes == n_bytes, "the bytes are another token's");
     CHECK(token->n_top <= N_TOP, "%zu alternatives", token->n_top);
     seen->tokens[seen->n_tokens] = token->id;

@@ -193,7 +193,7 @@ TEST(a_patient_reader_is_woken_before_its_backlog_stops_the_task)
 
 static void note_thread(bough_tree *tree, void *thread)
 {
-    if (bough_tree_model(tree) == model) *(pthread_t *)thread = pthread_self();
+    if (bough_tree_get_model(tree) == model) *(pthread_t *)thread = pthread_self();
 }
 
 static void count_passes(bough_tree *tree, void *n_passes)
