@@ -23,8 +23,8 @@ float *__real_llama_get_logits_ith(struct llama_context *context, int32_t index)
 const float *__wrap_llama_get_logits_ith(struct llama_context *context, int32_t index);
 void __real_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int start, int end);
 void __wrap_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int start, int end);
-bough_status __real_bough_matcher_mask(const bough_matcher *matcher, uint32_t *mask, size_t n);
-bough_status __wrap_bough_matcher_mask(const bough_matcher *matcher, uint32_t *mask, size_t n);
+bough_status __real_bough_matcher_get_mask(const bough_matcher *matcher, uint32_t *mask, size_t n);
+bough_status __wrap_bough_matcher_get_mask(const bough_matcher *matcher, uint32_t *mask, size_t n);
 
 int32_t __wrap_llama_decode(struct llama_context *context, struct llama_batch batch)
 {
@@ -51,9 +51,9 @@ void __wrap_llama_memory_seq_cp(llama_memory_t memory, int from, int to, int sta
     __real_llama_memory_seq_cp(memory, from, to, start, end);
 }
 
-bough_status __wrap_bough_matcher_mask(const bough_matcher *matcher, uint32_t *mask, size_t n)
+bough_status __wrap_bough_matcher_get_mask(const bough_matcher *matcher, uint32_t *mask, size_t n)
 {
-    if (++spy.n_masks != spy.fail_mask) return __real_bough_matcher_mask(matcher, mask, n);
+    if (++spy.n_masks != spy.fail_mask) return __real_bough_matcher_get_mask(matcher, mask, n);
     memset(mask, 0, n * sizeof *mask);
     return FAIL(BOUGH_ELIMIT, "the spy's limit");
 }
