@@ -1,6 +1,6 @@
 """How far bough's and stock llama.cpp's predictions lie from the F32 model's, when quantised.
 
-The figure is the mean KL divergence over a text. Stock's is the lower of flash attention off and on.
+The figure is the mean KL divergence over a text; for stock, the lower with flash attention or not.
 """
 
 import argparse
@@ -22,7 +22,7 @@ CASES = {
 
 
 def log_softmax(logits: NDArray[np.float32]) -> NDArray[np.float64]:
-    below = logits.astype(np.float64) - logits.max()
+    below: NDArray[np.float64] = logits.astype(np.float64) - logits.max()
     return below - float(np.log(np.exp(below).sum()))
 
 

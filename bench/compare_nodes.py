@@ -1,7 +1,7 @@
 """Times `bough.ray` on two one-thread nodes of this machine against one.
 
 A ratio is taken within a round, whose sides run in alternating order. The time is that of a whole
-call, with the reading and shipping of the prefix. Starting nodes and loading the model are not in it.
+call, with the reading and shipping of the prefix. Starting nodes and loading the model are not.
 """
 
 import argparse

@@ -4,6 +4,7 @@ Import this before Ray, which reads its variables when it is imported.
 """
 
 import contextlib
+import logging
 import os
 import secrets
 import sys
@@ -52,8 +53,8 @@ def loopback_cluster() -> Iterator[Cluster]:
             with mock.patch.object(Node, "start_api_server"):
                 cluster.add_node(**NODE, **HEAD)
             os.environ["RAY_ADDRESS"] = cluster.address
-            ray.init(log_to_driver=False, logging_level="WARNING")
+            ray.init(log_to_driver=False, logging_level=logging.WARNING)
             yield cluster
         finally:
             ray.shutdown()
-            cluster.shutdown()  # type: ignore[no-untyped-call]
+            cluster.shutdown()

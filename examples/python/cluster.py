@@ -23,7 +23,9 @@ QUESTIONS = [
 ray.init(address="auto")
 with Pool(sys.argv[1] if sys.argv[1:] else "HuggingFaceTB/SmolLM2-135M-Instruct") as pool:
     # One actor reads the notes, and the others get them as a snapshot.
-    for result in pool.map(QUESTIONS, prefix=NOTES, sampling=Sampling(temperature=0), max_tokens=16):
+    for result in pool.map(
+        QUESTIONS, prefix=NOTES, sampling=Sampling(temperature=0), max_tokens=16
+    ):
         print(QUESTIONS[result.index], result.error or result.best.text)
 
     question = "What is the capital of Japan?"

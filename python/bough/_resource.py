@@ -8,7 +8,7 @@ it can be, since Python drops a KeyboardInterrupt that strikes there.
 import threading
 import weakref
 from collections.abc import Callable
-from typing import NoReturn, Self, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 from ._calls import Poll, Then, call
 from ._convert import wrong_type

@@ -295,7 +295,9 @@ class Branch:
         is_first = self.n_tokens == 0
         for content in contents:
             if isinstance(content, str):
-                content = self._tree._open_model.tokenize(content, bos=is_first, continues=not is_first)
+                content = self._tree._open_model.tokenize(
+                    content, bos=is_first, continues=not is_first
+                )
             parts = content.segments if isinstance(content, Prompt | Image) else [content]
             segments += [p if isinstance(p, Rows) else int32_array(p, "the tokens") for p in parts]
             is_first = False
@@ -550,7 +552,9 @@ class Branch:
         """The `n` likeliest that it could accept or, if `raw`, with no regard to anything else."""
         room = ffi.new("bough_choice[]", min(count(n, "n"), self._tree._n_vocab))
         args = (flag(lib.BOUGH_TOP_RAW, raw), room, len(room))
-        n_found, log_mass = self._call(lib.bough_branch_get_top_tokens, *args, then=lambda *both: both)
+        n_found, log_mass = self._call(
+            lib.bough_branch_get_top_tokens, *args, then=lambda *both: both
+        )
         return Choices(read_choices(room, n_found), log_mass)
 
     def sample_many(self, draws: Iterable[tuple[int, int]]) -> Choices:

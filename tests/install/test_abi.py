@@ -79,7 +79,11 @@ BREAKS = [  # @ stands for the old text
     ("float typical_p;", "@ float extra;", "field bough_sampling.top_p changed from `at 32,"),
     ("bool has_seed; ", "@ bool extra;", "bough_sampling.extra was added before the end"),
     ("} bough_run;", "int extra; @", "struct bough_run changed from `fixed, 40 bytes`"),
-    ("} bough_tool_call;", "bool extra; @", "bough_tool_call.extra was added to a struct that does not"),
+    (
+        "} bough_tool_call;",
+        "bool extra; @",
+        "bough_tool_call.extra was added to a struct that does not",
+    ),
 ]
 
 

@@ -143,7 +143,7 @@ class Pool:
         sampling: Sampling | None,
         batch: int,
         search: dict[str, Any],
-    ) -> Any:
+    ) -> "ray.ObjectRef[Job]":
         """Checks a job, and puts it in the object store."""
         self._check_open()
         _check_count(batch, "batch", MAX_BATCH)
@@ -167,7 +167,8 @@ class Pool:
 
         ActorPool.map would read all of the units first, and idle an actor behind a slow one.
         """
-        pool, finished = ActorPool(self._actors), {}
+        pool = ActorPool(self._actors)
+        finished: dict[int, Any] = {}
         n_sent = n_given = 0
         broken: Exception | None = None
         while True:

@@ -142,7 +142,8 @@ class Worker:
         ):
             (root,) = tree.load(saved)
             root.reseed(job.seed_of(number))
-            return number, root.search(**job.search | {"width": width}).candidates
+            options: dict[str, Any] = {**job.search, "width": width}
+            return number, root.search(**options).candidates
 
     def map(
         self, job: Job, snapshot: SnapshotBytes, number: int, unit: Unit
