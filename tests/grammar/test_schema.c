@@ -83,6 +83,27 @@ TEST(exponents_are_compared_with_bounds_and_constants)
     CHECK_TEXTS("{'not': {'multipleOf': 3}}", "-3e1");
 }
 
+TEST(zeros_cannot_pad_a_constrained_number_without_end)
+{
+#define ZEROS_16 "0000000000000000"
+    static const char *const CASES[][2] = {
+        {"{'enum': [1.5]}", "1.5" ZEROS_16},     {"{'const': 0.0}", "0." ZEROS_16},
+        {"{'maximum': 10}", "10." ZEROS_16},     {"{'minimum': -0.5}", "-0.5" ZEROS_16},
+        {"{'multipleOf': 0.01}", "0." ZEROS_16}, {"{'multipleOf': 0.25}", "3.75" ZEROS_16},
+    };
+    struct draft draft;
+    for (size_t i = 0; i < COUNT_OF(CASES); i++) {
+        bough_matcher *matcher = toy_matcher(NULL, SCHEMA, json(&draft, CASES[i][0]), NULL);
+        toy_feed(matcher, CASES[i][1]);
+        assert_true(bough_matcher_is_complete(matcher));
+        assert_fails(bough_matcher_accept_bytes(matcher, "0", 1, NULL), BOUGH_ENOTOKEN, "0x30");
+        bough_matcher_free(matcher);
+    }
+    CHECK_TEXTS("{'minimum': 0}", "+1.0000000000000002", "+0." ZEROS_16 ZEROS_16 "1",
+                "+1" ZEROS_16 ZEROS_16);
+    CHECK_TEXTS("{'not': {'const': 1.5}}", "-1.5" ZEROS_16 ZEROS_16);
+}
+
 TEST(a_negated_format_refuses_what_the_format_itself_leaves_out)
 {
     CHECK_TEXTS("{'not': {'format': 'email'}}", "+'a'", "-'a@b'", "-'a@b.example'");
@@ -275,6 +296,7 @@ int main(void)
         cmocka_unit_test(properties_come_in_the_order_of_the_schema),
         cmocka_unit_test(numbers_keep_their_kind_and_negation_covers_every_spelling),
         cmocka_unit_test(exponents_are_compared_with_bounds_and_constants),
+        cmocka_unit_test(zeros_cannot_pad_a_constrained_number_without_end),
         cmocka_unit_test(a_negated_format_refuses_what_the_format_itself_leaves_out),
         cmocka_unit_test(old_drafts_ignore_what_stands_beside_a_reference),
         cmocka_unit_test(a_later_keyword_is_enforced_in_an_old_draft_but_loosens_nothing),

@@ -302,13 +302,10 @@ uint32_t value_id(struct compiler *c, formula all)
     for (enum domain domain = 0; domain < N_DOMAINS; domain++)
         value.sets[domain] = evaluate_formula(c, (struct scope){.domain = domain}, all);
     term *numbers = &value.sets[NUMBERS];
-    if (*numbers != ANY_TEXT && *numbers != c->integer && *numbers != NOTHING) {
-        /* After "1.5" under a maximum of 1 only an exponent can end the number, and a model that
-         * means no such thing would add digits for ever. */
-        term spellings =
-            term_alt(c->terms, number_plain(c->terms), number_short_scientific(c->terms));
-        *numbers = term_and(c->terms, *numbers, spellings);
-    }
+    /* Only zeros can follow "10." under a maximum of 10, and only an exponent can end "1.5" under a
+     * maximum of 1. A model that meant neither would add digits for ever. */
+    if (*numbers != ANY_TEXT && *numbers != c->integer && *numbers != NOTHING)
+        *numbers = term_and(c->terms, *numbers, number_short(c->terms));
     known->at[all] = intern(c->budget, &c->values, value.sets, N_DOMAINS);
     return known->at[all];
 }

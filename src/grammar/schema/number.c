@@ -184,18 +184,30 @@ term number_scientific(struct terms *terms)
     return either_sign(terms, any_scientific(terms));
 }
 
-term number_short_scientific(struct terms *terms)
-{
-    term mantissa = nonzero_then(terms, fraction(terms, digits(terms, 1, DBL_DECIMAL_DIG - 1)));
-    return either_sign(terms, times_ten_to(terms, mantissa, -MAX_EXPONENT, MAX_EXPONENT));
-}
-
 term number_plain(struct terms *terms)
 {
     term rest = any_fraction(terms);
     term small = after(terms, '0', nonzero_fraction(terms));
     term nonzero = term_alt(terms, small, positive(terms, 1, UNBOUNDED, rest));
     return term_alt(terms, natural(terms, UNBOUNDED, rest), after(terms, '-', nonzero));
+}
+
+term number_short(struct terms *terms)
+{
+    enum { MAX_DECIMALS = DBL_DECIMAL_DIG - 1 };
+    term mantissa = nonzero_then(terms, fraction(terms, digits(terms, 1, MAX_DECIMALS)));
+    term scientific = times_ten_to(terms, mantissa, -MAX_EXPONENT, MAX_EXPONENT);
+
+    term some_zeros = zeros(terms, 1, MAX_DECIMALS), run = zeros(terms, 0, MAX_DECIMALS);
+    term significant = term_repeat(terms, nonzero_then(terms, run), 1, UNBOUNDED);
+    term decimals = term_alt(terms, some_zeros, term_cat(terms, run, significant));
+    term large = positive(terms, 1, UNBOUNDED, fraction(terms, decimals));
+    term small =
+        term_text(terms, "0.", 2, term_cat(terms, zeros(terms, 0, UNBOUNDED), significant));
+
+    term nonzero = term_alt(terms, scientific, term_alt(terms, small, large));
+    return term_alt(terms, after(terms, '0', fraction(terms, some_zeros)),
+                    either_sign(terms, nonzero));
 }
 
 term number_integer(struct terms *terms, bool padded)

@@ -13,8 +13,10 @@ term number_any(struct terms *terms);
 term number_plain(struct terms *terms);
 term number_scientific(struct terms *terms);
 
-/* The scientific ones with no more digits than a double needs. */
-term number_short_scientific(struct terms *terms);
+/* Those of both kinds that cannot be padded without end: a mantissa has no more digits than a
+ * double needs, and a fraction no more zeros in a row than lie between those, except at the start
+ * of a number below 1 that is not zero. */
+term number_short(struct terms *terms);
 
 /* Plain spellings alone. With `padded`, they may have zeros past the point, as in 3.0. */
 term number_integer(struct terms *terms, bool padded);
