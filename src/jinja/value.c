@@ -114,7 +114,12 @@ enum order py_order(struct run *run, struct value a, struct value b)
         if (sign) return sign < 0 ? ORDER_LESS : ORDER_MORE;
     } else if (a.kind == b.kind && (a.kind == PY_LIST || a.kind == PY_TUPLE)) {
         size_t n = common_items(run, a, b);
-        if (n < MIN(a.n, b.n)) return py_order(run, a.items[n], b.items[n]);
+        if (n < MIN(a.n, b.n)) {
+            descend(run);
+            enum order order = py_order(run, a.items[n], b.items[n]);
+            ascend(run);
+            return order;
+        }
     } else {
         jinja_fail(run, "%s and %s have no order", py_type_name(a), py_type_name(b));
     }

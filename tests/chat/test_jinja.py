@@ -247,6 +247,11 @@ def loops(body):
         (grown("s", "ns.a + ns.a"), "too much memory"),
         (grown("[1]", "ns.a + ns.a"), "too much memory"),
         (grown("1", "[ns.a]") + "{{ ns.a }}", "too deeply"),
+        (
+            "{% set ns = namespace(a=[], b=[1]) %}{% for i in range(2000) %}"
+            "{% set ns.a, ns.b = [ns.a], [ns.b, 1] %}{% endfor %}{{ ns.a < ns.b }}",
+            "too deeply",
+        ),
         (grown("2", "ns.a * ns.a"), "64 bits"),
         ("{% set ns = namespace() %}{% set ns.a = ns %}{{ ns }}", "too deeply"),
         ("{{ s * 10 ** 18 }}", "it takes too"),
