@@ -39,8 +39,10 @@ static bough_status read_options(bough_grammar_options *ours, const bough_gramma
     TRY(sized_read(ours, sizeof *ours, theirs, "bough_grammar_options"));
     if (ours->max_blanks < 0)
         return FAIL(BOUGH_EINVAL, "max_blanks is %d, and must not be negative", ours->max_blanks);
-    if (ours->n_trigger_patterns > 0) REQUIRE(ours->trigger_patterns);
-    if (ours->n_trigger_tokens > 0) REQUIRE(ours->trigger_tokens);
+    if (ours->n_trigger_patterns > 0 && !ours->trigger_patterns)
+        return FAIL(BOUGH_EINVAL, "`trigger_patterns` is NULL");
+    if (ours->n_trigger_tokens > 0 && !ours->trigger_tokens)
+        return FAIL(BOUGH_EINVAL, "`trigger_tokens` is NULL");
     return BOUGH_OK;
 }
 

@@ -82,7 +82,7 @@ static bough_status check_token(const bough_matcher *matcher, bough_token token)
 
 static bough_status fill_mask(const bough_matcher *matcher, uint32_t *mask, size_t n_words)
 {
-    REQUIRE(matcher);
+    if (!matcher) return FAIL(BOUGH_EINVAL, "`matcher` is NULL");
     TRY(check_vocab(matcher));
     struct automaton *automaton = matcher->automaton;
     if (n_words < automaton->vocab->n_words)

@@ -103,6 +103,15 @@ TEST(bad_arguments_are_named)
     matcher = toy_matcher(NULL, SCHEMA, "true", NULL);
     assert_fails(bough_matcher_get_mask(matcher, mask, 12), BOUGH_EINVAL, "without a vocabulary");
     bough_matcher_free(matcher);
+    assert_int_equal(bough_matcher_get_mask(NULL, mask, 12), BOUGH_EINVAL);
+    assert_string_equal(bough_last_error(), "`matcher` is NULL");
+    bough_grammar_options options = toy_options();
+    options.n_trigger_tokens = 1;
+    assert_fails(toy_compile(vocab, SCHEMA, "true", &options), BOUGH_EINVAL,
+                 "`trigger_tokens` is NULL");
+    options.n_trigger_patterns = 1;
+    assert_fails(toy_compile(vocab, SCHEMA, "true", &options), BOUGH_EINVAL,
+                 "`trigger_patterns` is NULL");
     assert_fails(toy_compile(vocab, (bough_grammar_kind)7, "a", NULL), BOUGH_EINVAL, "no kind");
     assert_fails(toy_compile(vocab, GBNF, "\nroot ::= \"é\xff\"", NULL), BOUGH_EGRAMMAR,
                  "line 2, column 12: the byte 0xFF");
