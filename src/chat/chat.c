@@ -71,6 +71,13 @@ static bough_status read_options(struct chat *chat, const bough_chat_options *th
     return BOUGH_OK;
 }
 
+static bough_status read_request(struct chat *chat, const char *messages,
+                                 const bough_chat_options *options)
+{
+    TRY(read_options(chat, options));
+    return chat_json_read("messages", messages, JSON_ARRAY, &chat->messages);
+}
+
 /* A further turn is what the template puts after an earlier exchange that ends in a mark. */
 static bough_status add_earlier_exchange(json_t *messages)
 {
@@ -193,9 +200,7 @@ bough_status bough_template_render(const bough_template *chat_template, const ch
     REQUIRE(text);
     REQUIRE(n_bytes);
     struct chat chat = {.chat_template = chat_template};
-    bough_status status = read_options(&chat, options);
-    if (status == BOUGH_OK)
-        status = chat_json_read("messages", messages, JSON_ARRAY, &chat.messages);
+    bough_status status = read_request(&chat, messages, options);
     if (status == BOUGH_OK) status = make_text(&chat, text, n_bytes);
     chat_release(&chat);
     return status;
@@ -285,9 +290,7 @@ bough_status bough_template_lay_out(const bough_template *chat_template, const c
     REQUIRE(segments);
     REQUIRE(n_segments);
     struct chat chat = {.chat_template = chat_template};
-    bough_status status = read_options(&chat, options);
-    if (status == BOUGH_OK)
-        status = chat_json_read("messages", messages, JSON_ARRAY, &chat.messages);
+    bough_status status = read_request(&chat, messages, options);
     if (status == BOUGH_OK) status = make_runs(&chat);
     if (status == BOUGH_OK) status = make_stream(&chat, segments, n_segments);
     chat_release(&chat);

@@ -118,6 +118,14 @@ static void build_literal(struct builder *regex, const char *text, size_t n_byte
     }
 }
 
+/* Takes the text. */
+static void put_regex(struct writer *writer, struct builder regex)
+{
+    put(writer, " %regex(");
+    put_built(writer, regex);
+    put(writer, ")");
+}
+
 /* What commits a reply to a call: the marker, or else all up to the end of a tool's name. */
 static void build_commitment(struct builder *regex, const bough_reply_form *form)
 {
@@ -156,9 +164,7 @@ static void put_free_text(struct writer *writer)
     build_text(&regex, "(?!" ANYTHING);
     build_commitment(&regex, form);
     build_text(&regex, ")" ANYTHING);
-    put(writer, " %regex(");
-    put_built(writer, regex);
-    put(writer, ")");
+    put_regex(writer, regex);
 }
 
 static void put_reasoning(struct writer *writer)
@@ -176,9 +182,7 @@ static void put_reasoning(struct writer *writer)
     build_text(&regex, "(?!" ANYTHING);
     build_literal(&regex, dialect->think_close, strlen(dialect->think_close));
     build_text(&regex, ")" ANYTHING);
-    put(writer, " %regex(");
-    put_built(writer, regex);
-    put(writer, ")");
+    put_regex(writer, regex);
     put_marker(writer, dialect->think_close);
 
     /* Unlike JSON, another format may start with a line break of its own, which has to be kept. */

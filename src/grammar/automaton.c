@@ -68,7 +68,7 @@ uint32_t automaton_fire(struct automaton *automaton, bough_token token)
     if (parser->after_trigger) return parser->start;
     size_t n_bytes;
     const char *bytes = vocab_bytes(automaton->vocab, token, &n_bytes);
-    uint32_t spelled = parser_read(parser, parser->start, bytes, n_bytes, NULL);
+    uint32_t spelled = parser_read(parser, parser->start, bytes, n_bytes);
     return parser_union(parser, spelled, parser_read_token(parser, parser->start, token));
 }
 
@@ -84,7 +84,7 @@ uint32_t automaton_step(struct automaton *automaton, uint32_t state, bough_token
     if (vocab_is_text(automaton->vocab, token)) {
         size_t n_bytes;
         const char *bytes = vocab_bytes(automaton->vocab, token, &n_bytes);
-        next = parser_read(parser, state, bytes, n_bytes, NULL);
+        next = parser_read(parser, state, bytes, n_bytes);
     } else if (from.complete && (automaton->vocab->flags[token] & BOUGH_TOKEN_END)) {
         next = parser->finished;
     }

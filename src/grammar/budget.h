@@ -15,8 +15,8 @@ struct budget {
 };
 
 /* Records a failure, unless there is one already. Returns false. */
-__attribute__((format(printf, 3, 4))) bool budget_fail(struct budget *budget, bough_status status,
-                                                       const char *format, ...);
+PRINTF_LIKE(3)
+bool budget_fail(struct budget *budget, bough_status status, const char *format, ...);
 
 bool budget_exhaust(struct budget *budget);
 

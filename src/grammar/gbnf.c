@@ -134,7 +134,7 @@ static uint32_t read_string_char(struct source *source)
 {
     const char *at = source->at;
     uint32_t c = read_char(source);
-    if (c <= MAX_CODE_POINT && (c < FIRST_SURROGATE || c > LAST_SURROGATE)) return c;
+    if (c <= MAX_CODE_POINT && !is_surrogate(c)) return c;
     source_fail(source, at, BOUGH_EGRAMMAR, "U+%04X is not a character", c);
     return 0;
 }

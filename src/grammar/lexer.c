@@ -93,7 +93,7 @@ static uint32_t step_inside(struct lexer *lexer, struct lexeme inside)
     static const uint32_t SHORTEST[] = {0, 0, 0x80, 0x800, 0x10000};
     uint32_t last = inside.begun + (1U << 6 * inside.n_bytes_left) - 1;
     uint32_t low = MAX(inside.begun, SHORTEST[inside.n_bytes]), high = MIN(last, MAX_CODE_POINT);
-    if (high >= FIRST_SURROGATE && high <= LAST_SURROGATE) high = FIRST_SURROGATE - 1;
+    if (is_surrogate(high)) high = FIRST_SURROGATE - 1;
     if (low > high) return DEAD;
 
     term next = inside.wide;

@@ -313,12 +313,10 @@ uint32_t parser_find_step(struct parser *parser, uint32_t state, uint8_t byte)
     return next;
 }
 
-uint32_t parser_read(struct parser *parser, uint32_t state, const char *bytes, size_t n_bytes,
-                     size_t *n_read)
+uint32_t parser_read(struct parser *parser, uint32_t state, const char *bytes, size_t n_bytes)
 {
     size_t at = 0;
     while (at < n_bytes && (state = parser_step(parser, state, (uint8_t)bytes[at])) != DEAD) at++;
-    if (n_read) *n_read = at;
     return state;
 }
 

@@ -93,9 +93,7 @@ static inline uint32_t parser_step(struct parser *parser, uint32_t state, uint8_
     return entry ? entry - 1 : parser_find_step(parser, state, byte);
 }
 
-/* `n_read` may be NULL; it gets how many of the bytes lead on. */
-uint32_t parser_read(struct parser *parser, uint32_t state, const char *bytes, size_t n_bytes,
-                     size_t *n_read);
+uint32_t parser_read(struct parser *parser, uint32_t state, const char *bytes, size_t n_bytes);
 
 /* Past a token that the grammar names. */
 uint32_t parser_read_token(struct parser *parser, uint32_t state, bough_token token);

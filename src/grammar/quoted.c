@@ -89,7 +89,7 @@ static term after_digits(struct terms *terms, const struct term_node *quoted, ui
     uint32_t shift = 4 * (4 - n_digits), low = value << shift;
     if (!units_lead_on(terms, quoted, low, low + (1U << shift) - 1)) return NOTHING;
     if (n_digits < 4) return in_phase(terms, quoted, AFTER_U + n_digits, value);
-    if (value < FIRST_SURROGATE || value > LAST_SURROGATE) return after_char(terms, quoted, value);
+    if (!is_surrogate(value)) return after_char(terms, quoted, value);
     return in_phase(terms, quoted, AFTER_HIGH, value & 0x3FF);
 }
 

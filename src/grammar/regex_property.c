@@ -12,7 +12,6 @@
 enum {
     NAME_BYTES = 64,
     BLOCK_CHARS = 0x800, /* the surrogates are one block */
-    SURROGATES = 0xD800,
     WORK_PER_CHAR = 2
 };
 
@@ -121,7 +120,7 @@ static uint32_t scan_block(struct source *source, const pcre2_code *code, pcre2_
                            uint32_t first)
 {
     uint32_t next = first == 0 ? 0x80 : ROUND_UP(first + 1, BLOCK_CHARS);
-    if (first == SURROGATES) return next;
+    if (first == FIRST_SURROGATE) return next;
     size_t width = first < 0x80 ? 1 : first < 0x800 ? 2 : first < 0x10000 ? 3 : 4;
     uint8_t text[BLOCK_CHARS * 4];
     spell(text, first, next - first, width);

@@ -23,8 +23,7 @@ static struct sweep sweep_of(const struct terms *terms, term x, uint32_t low, ui
 static term sweep_next(struct terms *terms, term x, struct sweep *sweep, bool check)
 {
     while (terms->budget.status == BOUGH_OK) {
-        if (sweep->wide.low >= FIRST_SURROGATE && sweep->wide.low <= LAST_SURROGATE)
-            sweep->wide.low = LAST_SURROGATE + 1;
+        if (is_surrogate(sweep->wide.low)) sweep->wide.low = LAST_SURROGATE + 1;
         bool is_ascii = !ascii_is_empty(sweep->ascii);
         if (!is_ascii && sweep->wide.low > sweep->wide.high) break;
         struct probe probe = probe_of(is_ascii ? ascii_lowest(sweep->ascii) : sweep->wide.low);

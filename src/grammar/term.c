@@ -161,11 +161,6 @@ term term_make(struct terms *terms, enum term_kind kind, uint32_t a, uint32_t b,
 
 /* ---- Sets -------------------------------------------------------------------------------- */
 
-static bool is_surrogate(uint32_t symbol)
-{
-    return symbol >= FIRST_SURROGATE && symbol <= LAST_SURROGATE;
-}
-
 /* No text has a surrogate, so a range may span them, but it neither starts nor ends on one. */
 static bool trim(struct range *range)
 {

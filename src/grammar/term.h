@@ -27,6 +27,11 @@ enum {
     SYMBOL_TOKEN = 0x110000
 };
 
+static inline bool is_surrogate(uint32_t symbol)
+{
+    return symbol >= FIRST_SURROGATE && symbol <= LAST_SURROGATE;
+}
+
 #define UNBOUNDED UINT32_MAX
 
 struct range {

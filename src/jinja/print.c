@@ -1,5 +1,7 @@
 #include "jinja/print.h"
 
+#include "base/util.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -56,7 +58,7 @@ static bool is_printable(uint32_t c)
                                          {0x2060, 0x206F}, {0xE000, 0xF8FF},   {0xFEFF, 0xFEFF},
                                          {0xFFF9, 0xFFFB}, {0xE0001, 0xE007F}, {0xF0000, 0x10FFFF}};
     if (c < 0x80) return c >= ' ' && c < 0x7F;
-    for (size_t i = 0; i < sizeof hidden / sizeof *hidden; i++)
+    for (size_t i = 0; i < COUNT_OF(hidden); i++)
         if (c >= hidden[i][0] && c <= hidden[i][1]) return false;
     return c == MARK_CHARACTER || (iswprint(c) && !py_is_space(c));
 }

@@ -119,7 +119,7 @@ static bool bytes_allow(const bough_matcher *plain, const bough_vocab *vocab, bo
     size_t n_bytes;
     const char *bytes = vocab_bytes(vocab, token, &n_bytes);
     automaton_enter(plain->automaton);
-    uint32_t next = parser_read(&plain->automaton->parser, plain->state, bytes, n_bytes, NULL);
+    uint32_t next = parser_read(&plain->automaton->parser, plain->state, bytes, n_bytes);
     assert_ok(automaton_leave(plain->automaton));
     return next != DEAD;
 }

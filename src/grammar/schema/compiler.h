@@ -194,8 +194,8 @@ uint32_t count_of(struct compiler *c, const json_t *value, origin where);
 
 /* Fails the compilation, with the keyword and its pointer before the cause. A lenient one goes on
  * after BOUGH_EUNSUPPORTED, with a warning, and the caller then allows more than it should. */
-__attribute__((format(printf, 4, 5))) void refuse(struct compiler *c, bough_status status,
-                                                  origin where, const char *format, ...);
+PRINTF_LIKE(4)
+void refuse(struct compiler *c, bough_status status, origin where, const char *format, ...);
 
 /* Refuses a keyword unless its value is as it has to be. Returns `is_so`. */
 bool expect(struct compiler *c, bool is_so, origin where, const char *what);

@@ -30,7 +30,7 @@ static bool list_matches(struct listing *listing, term x, size_t length)
     struct terms *terms = listing->terms;
     if (term_has(terms, x, TERM_NULLABLE) && !add_text(listing, length)) return false;
     for (uint32_t symbol = 0; symbol <= MAX_CODE_POINT && x != EMPTY; symbol++) {
-        if (symbol >= FIRST_SURROGATE && symbol <= LAST_SURROGATE) continue;
+        if (is_surrogate(symbol)) continue;
         struct probe probe = probe_of(symbol);
         term next = term_derive(terms, x, &probe);
         if (next == NOTHING) {
