@@ -8,6 +8,11 @@
  * starts with "tools: ". */
 bough_status tools_check(const json_t *tools);
 
+static inline const json_t *function_of(const json_t *tool_or_call)
+{
+    return json_object_get(tool_or_call, "function");
+}
+
 /* Of a tool that is checked. `parameters` may be NULL. */
 const char *tool_name(const json_t *tool);
 json_t *tool_parameters(const json_t *tool);

@@ -7,6 +7,7 @@ target_sources(bough PRIVATE
   filters_sequence.c
   filters_text.c
   format.c
+  globals.c
   jinja.c
   lexer.c
   methods.c
