@@ -32,6 +32,7 @@ target_sources(bough PRIVATE
   triggers.c
   vocab.c
 )
+target_link_libraries(bough PRIVATE PkgConfig::xxhash)
 
 # The compiler of schemas.
 target_sources(bough PRIVATE
@@ -41,15 +42,15 @@ target_sources(bough PRIVATE
   schema/document.c
   schema/evaluate.c
   schema/flatten.c
+  schema/format.c
+  schema/number.c
   schema/object_text.c
+  schema/pointer.c
+  schema/refs.c
   schema/scalars.c
   schema/schema.c
   schema/shape.c
   schema/unique.c
 )
-
-target_link_libraries(bough PRIVATE PkgConfig::jansson PkgConfig::xxhash)
-
-# The leaves of schemas. libcurl resolves the URIs of references, and fetches nothing.
-target_sources(bough PRIVATE schema/format.c schema/number.c schema/pointer.c schema/refs.c)
-target_link_libraries(bough PRIVATE CURL::libcurl)
+# libcurl resolves the URIs of references, and fetches nothing.
+target_link_libraries(bough PRIVATE CURL::libcurl PkgConfig::jansson)

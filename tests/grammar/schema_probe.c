@@ -1,9 +1,9 @@
 /* Lets the Python tests try schemas through the public API. Each line of input is
  *   {"schema": TEXT, "instances": [TEXT...], "n_random": N, "max_tokens": N, "seed": N}
  * and is answered by a line of
- *   {"status": NAME, "message": TEXT, "accepted": [BOOL...], "texts": [TEXT...], "faults":
- * [TEXT...]} The texts are drawn at random through the masks. A draw that runs out of tokens gives
- * none. */
+ *   {"status": NAME, "message": TEXT, "accepted": [BOOL...], "texts": [TEXT...],
+ *    "faults": [TEXT...]}
+ * The texts are drawn at random through the masks. A draw that runs out of tokens gives none. */
 #include "bough.h"
 
 #include <jansson.h>

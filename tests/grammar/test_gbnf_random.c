@@ -1,4 +1,4 @@
-/* G3: random grammars, with left recursion, ambiguity, nullable loops and rules that never end,
+/* Random grammars, with left recursion, ambiguity, nullable loops and rules that never end,
  * against a plain recogniser. A matcher must allow exactly what can be completed. */
 #include "grammar/draft.h"
 

@@ -212,7 +212,7 @@ TEST(masks_are_exact_after_their_cache_is_dropped)
     bough_vocab_free(vocab);
 }
 
-/* G3: exactly the starts of valid UTF-8 are allowed, by the library's own reader of it. */
+/* Exactly the starts of valid UTF-8 are allowed, by the library's own reader of it. */
 TEST(any_character_is_exactly_valid_utf8)
 {
     static const uint8_t EDGES[] = {0x00, 0x7F, 0x80, 0x8F, 0x90, 0x9F, 0xA0, 0xBF, 0xC0};

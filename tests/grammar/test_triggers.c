@@ -1,4 +1,4 @@
-/* G4: lazy grammars. */
+/* Lazy grammars. */
 #include "grammar/draft.h"
 #include "grammar/toy.h"
 

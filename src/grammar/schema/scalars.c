@@ -125,7 +125,7 @@ static term formatted(struct compiler *c, struct scope scope, const json_t *name
     return set_of_lenience(c, scope);
 }
 
-/* Both bounds make one counter, so the first of the two keywords takes both. */
+/* Both bounds make one counter, so `minLength` takes both if it is there. */
 static term lengths(struct compiler *c, struct scope scope, struct use use)
 {
     const json_t *min = keyword_value(c, scope.node, KW_MIN_LENGTH);
