@@ -19,7 +19,7 @@ function(bough_python_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT BOUGH=${PROJECT_BINARY_DIR}/bough)
 endfunction()
 
-bough_python_test(shortage_reach test_shortage_reach.py)
+bough_python_test(sources test_layers.py test_shortage_reach.py)
 
 foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed
                snapshot cli server python install)

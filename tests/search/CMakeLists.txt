@@ -15,7 +15,3 @@ add_test(NAME example_verified_search
 set_tests_properties(example_verified_search PROPERTIES
                      PASS_REGULAR_EXPRESSION "221 = (13 x 17|17 x 13)"
                      FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
-
-# The methods are to need nothing of the tree that a user's own would not have.
-add_test(NAME search_is_public COMMAND sh -c "! grep '#include \"' *.[ch] | grep -vE '\"(base|search)/'"
-         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/src/search)
