@@ -21,7 +21,7 @@ endfunction()
 
 bough_python_test(sources test_layers.py test_shortage_reach.py)
 
-foreach(folder support base kernels grammar engine sample track tree search chat hub vocab embed
-               snapshot cli server python install)
+foreach(folder support base kernels grammar engine sample track tree draft search chat hub vocab
+               embed snapshot cli server python install)
   add_subdirectory(${folder})
 endforeach()

@@ -1,5 +1,3 @@
-bough_c_test(speculate test_speculate.c)
-target_link_libraries(test_speculate PRIVATE tree_rig)
 bough_c_test(judge test_judge.c)
 
 foreach(subject methods vote ends)
