@@ -53,6 +53,12 @@ void error_set(const char *format, ...)
     memcpy(last_error, message, strlen(message) + 1);
 }
 
+bough_status check_flags(unsigned flags, unsigned known)
+{
+    if (flags & ~known) return FAIL(BOUGH_EINVAL, "unknown flags %#x", flags & ~known);
+    return BOUGH_OK;
+}
+
 void bough_set_log(bough_log_fn log, void *user)
 {
     log_fn = log;

@@ -30,6 +30,9 @@ PRINTF_LIKE(1) void error_set(const char *format, ...);
         if (!(pointer)) return FAIL(BOUGH_EINVAL, "%s: `%s` is NULL", __func__, #pointer);         \
     } while (0)
 
+/* BOUGH_EINVAL, naming them, if any flags are not among `known`. */
+bough_status check_flags(unsigned flags, unsigned known);
+
 /* Sends one line to the user's log callback, if there is one. */
 PRINTF_LIKE(2) void log_line(bough_log_level level, const char *format, ...);
 

@@ -45,7 +45,6 @@ bough_status draft_model_init(bough_drafter *drafter, const bough_tree *tree,
     TRY(check_model(tree, options->model));
     bough_tree_options ours = {.kernels = tree->shape.kernels_name};
     TRY(sized_read(&ours, sizeof ours, options->tree_options, "bough_tree_options"));
-    ours.size = sizeof ours;
     if (!ours.n_cells) ours.n_cells = tree->shape.n_cells;
     if (!ours.n_sequences) ours.n_sequences = tree->shape.n_sequences;
     if (!ours.n_threads) ours.n_threads = tree->shape.n_threads;
@@ -114,12 +113,9 @@ static bough_status make_mirror(bough_drafter *drafter, const bough_tree *tree,
     }
     if (!donor) return bough_branch_create(drafter->tree, NULL, &follower->model.mirror);
 
-    struct branch *mirror;
     TRY(bough_tree_flush(drafter->tree, &donor, 1));
-    TRY(bough_branch_fork(drafter->tree, donor, BOUGH_FORK_NO_LOGITS, &follower->model.mirror));
-    FIND(drafter->tree, follower->model.mirror, &mirror);
-    slots_make_root(&drafter->tree->slots, mirror);
-    return BOUGH_OK;
+    return bough_branch_fork(drafter->tree, donor, BOUGH_FORK_NO_LOGITS | BOUGH_FORK_DETACHED,
+                             &follower->model.mirror);
 }
 
 /* Gives the mirror the branch's tokens, with at least the last one pending. Its first `n_seen` are

@@ -105,8 +105,7 @@ bough_status bough_encoder_embed(bough_encoder *encoder, const bough_input *inpu
     REQUIRE(encoder);
     if (n_inputs > 0) REQUIRE(inputs);
     if (n_inputs > 0) REQUIRE(vectors);
-    if (flags & ~(unsigned)(BOUGH_ENCODE_TRUNCATE | BOUGH_ENCODE_UNSCALED))
-        return FAIL(BOUGH_EINVAL, "bough_encoder_embed: unknown flags in 0x%x", flags);
+    TRY(check_flags(flags, BOUGH_ENCODE_TRUNCATE | BOUGH_ENCODE_UNSCALED));
     if (encoder->shape.info.pooling == BOUGH_POOL_RANK)
         return FAIL(BOUGH_EUNSUPPORTED, "this %s model is a reranker: it gives scores, not vectors",
                     encoder->model->architecture);
@@ -127,8 +126,7 @@ bough_status bough_encoder_rerank(bough_encoder *encoder, const bough_input *que
     REQUIRE(query);
     if (n_documents > 0) REQUIRE(documents);
     if (n_documents > 0) REQUIRE(scores);
-    if (flags & ~(unsigned)BOUGH_ENCODE_TRUNCATE)
-        return FAIL(BOUGH_EINVAL, "bough_encoder_rerank: unknown flags in 0x%x", flags);
+    TRY(check_flags(flags, BOUGH_ENCODE_TRUNCATE));
     if (encoder->shape.info.pooling != BOUGH_POOL_RANK)
         return FAIL(BOUGH_EUNSUPPORTED, "this %s model embeds: it gives vectors, not scores",
                     encoder->model->architecture);

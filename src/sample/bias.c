@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LEAST_MAX_ENTRIES = 1024 };
-
 struct bough_bias {
     atomic_size_t n_holds;
     uint64_t serial;
@@ -137,6 +135,6 @@ bough_status bias_check_fits(const bough_bias *bias, int32_t n_vocab, int32_t ma
 bough_status bias_read_max_entries(const char *name, int32_t given, int32_t *max_entries)
 {
     if (given < 0) return FAIL(BOUGH_EINVAL, "%s is %d, and cannot be negative", name, given);
-    *max_entries = MAX(given, LEAST_MAX_ENTRIES);
+    *max_entries = MAX(given, BIAS_LEAST_MAX_ENTRIES);
     return BOUGH_OK;
 }

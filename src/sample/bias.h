@@ -27,6 +27,8 @@ bool bias_bans(const bough_bias *bias, bough_token token);
 /* Refuses a bias that was made for another vocabulary, or has too many entries. */
 bough_status bias_check_fits(const bough_bias *bias, int32_t n_vocab, int32_t max_entries);
 
+enum { BIAS_LEAST_MAX_ENTRIES = 1024 };
+
 /* What an option for the most entries in a bias comes out as. `name` is for the error. */
 bough_status bias_read_max_entries(const char *name, int32_t given, int32_t *max_entries);
 

@@ -25,7 +25,10 @@ struct bough_bias_batch {
     uint64_t *filled; /* a bit for each of `spread`; all clear between slots */
 };
 
-static const bough_bias_batch_options DEFAULTS = {.size = sizeof DEFAULTS, .max_entries = 1024};
+static const bough_bias_batch_options DEFAULTS = {
+    .size = sizeof DEFAULTS,
+    .max_entries = BIAS_LEAST_MAX_ENTRIES,
+};
 
 void bough_bias_batch_options_init(bough_bias_batch_options *options, size_t size)
 {

@@ -13,3 +13,4 @@ target_sources(bough PRIVATE
   smc.c
   vote.c
 )
+target_link_libraries(bough PRIVATE PkgConfig::jansson PkgConfig::pcre2)

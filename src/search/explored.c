@@ -30,7 +30,7 @@ static bough_status append_text(struct buffer *buffer, const char *text)
 struct node {
     size_t id, parent; /* the root is 0 */
     spot_id first, last;
-    char carried[4]; /* the start of a character that its parent ends in */
+    char carried[UTF8_MAX_BYTES]; /* the start of a character that its parent ends in */
     size_t n_carried;
 };
 

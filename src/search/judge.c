@@ -281,8 +281,7 @@ bough_status bough_judge_rerank(bough_judge *judge, const bough_input *query,
     REQUIRE(query);
     if (n_documents > 0) REQUIRE(documents);
     if (n_documents > 0) REQUIRE(scores);
-    if (flags & ~(unsigned)BOUGH_ENCODE_TRUNCATE)
-        return FAIL(BOUGH_EINVAL, "bough_judge_rerank: unknown flags in 0x%x", flags);
+    TRY(check_flags(flags, BOUGH_ENCODE_TRUNCATE));
 
     struct hearing hearing = {.judge = judge};
     bough_status status =

@@ -1,5 +1,6 @@
 /* Setting a search up: its options, and what follows from them and from its branch. */
 #include "base/sized.h"
+#include "base/utf8.h"
 #include "base/util.h"
 #include "search/search.h"
 
@@ -99,8 +100,7 @@ static bough_status read_branch(bough_search *search, bough_branch branch)
     search->by_units = boundary.unit != BOUGH_UNIT_NONE;
 
     /* If the branch ends inside a character, a reply's text starts with all of that. */
-    enum { MAX_UNFINISHED_BYTES = 3 };
-    search->text_start.token = info.n_tokens - MIN(info.n_tokens, MAX_UNFINISHED_BYTES);
+    search->text_start.token = info.n_tokens - MIN(info.n_tokens, UTF8_MAX_BYTES - 1);
     TRY(bough_branch_get_text(search->tree, branch, &search->text_start, 0, &(const char *){0},
                               &(size_t){0}));
     TRY(fit_replies(search, &info));

@@ -5,8 +5,9 @@ target_sources(bough PRIVATE
   open.c
   outline.c
   read_tables.c
-  read_tracks.c read_tree.c
+  read_tracks.c
+  read_tree.c
   save.c
   sink.c
 )
-target_link_libraries(bough PRIVATE PkgConfig::jansson PkgConfig::xxhash)
+target_link_libraries(bough PRIVATE PkgConfig::xxhash)

@@ -13,7 +13,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records and cells are
 
 #define SNAPSHOT_MAGIC "\211BOUGH\r\n"
 
-enum { SNAPSHOT_VERSION = 1, MAX_NAME_BYTES = 255 };
+enum { SNAPSHOT_VERSION = 1, MAX_NAME_BYTES = 255, CHECKSUM_BYTES = sizeof(uint64_t) };
 
 struct file_head {
     char magic[8];

@@ -132,7 +132,7 @@ bough_status bough_snapshot_get_text(bough_snapshot *snapshot, size_t index,
     REQUIRE(snapshot);
     REQUIRE(text);
     REQUIRE(n_bytes);
-    TRY(tree_check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL));
+    TRY(check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL));
     bough_text_cursor start = {0};
     if (!cursor) cursor = &start;
     const bough_token *tokens;

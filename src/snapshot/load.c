@@ -239,7 +239,7 @@ static bough_status add_branch(struct load *load, uint32_t number)
     /* Moves are only ever compared and added up. */
     branch->n_moves = record->flags & BRANCH_MOVED ? 1 : 0;
     branch->parent_moves = record->flags & BRANCH_PARENT_MOVED ? UINT64_MAX : parent->n_moves;
-    load->branches[number] = slots_handle(&tree->slots, slots_id(&tree->slots, branch));
+    load->branches[number] = slots_handle_of(&tree->slots, branch);
     return BOUGH_OK;
 }
 

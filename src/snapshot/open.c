@@ -9,8 +9,6 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { CHECKSUM_BYTES = sizeof(uint64_t) };
-
 bough_status unread_take(struct unread *rest, uint64_t count, uint64_t size, const uint8_t **items)
 {
     if (size > 0 && count > rest->n_bytes / size) return MALFORMED("it ends too soon");

@@ -248,7 +248,7 @@ static bough_status prepare(struct save *save, bough_tree *tree, const bough_sav
     TRY(outline_make(&save->outline, tree, slots_id(&tree->slots, top)));
     warn_of_callbacks(&save->outline.trackers);
 
-    save->n_bytes = sizeof(struct file_head) + sizeof(uint64_t);
+    save->n_bytes = sizeof(struct file_head) + CHECKSUM_BYTES;
     for (enum section_id i = 0; i < N_SECTIONS; i++) {
         struct sink counter = {0};
         put_section[i](&counter, save);

@@ -2,14 +2,15 @@
 #ifndef BOUGH_TRACK_SENTENCES_H
 #define BOUGH_TRACK_SENTENCES_H
 
+#include "base/utf8.h"
 #include "bough.h"
 
 enum { SENTENCE_WORD_BYTES = 9 };
 
 /* All zeros at first. */
 struct sentence_state {
-    uint32_t n_blank_bytes; /* since the last character that was none */
-    char partial[4];        /* a character that is not whole yet */
+    uint32_t n_blank_bytes;       /* since the last character that was none */
+    char partial[UTF8_MAX_BYTES]; /* a character that is not whole yet */
     uint8_t n_partial;
     uint8_t ending;     /* what the marks so far make of it: an enum ending */
     bool has_text;      /* the sentence has more than blanks, */

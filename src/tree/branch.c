@@ -11,11 +11,6 @@ void bough_root_options_init(bough_root_options *options, size_t size)
     sized_init(options, size, &defaults, sizeof defaults);
 }
 
-static bough_branch handle_of(const bough_tree *tree, const struct branch *branch)
-{
-    return slots_handle(&tree->slots, slots_id(&tree->slots, branch));
-}
-
 bough_status bough_branch_create(bough_tree *tree, const bough_root_options *options,
                                  bough_branch *root)
 {
@@ -42,7 +37,7 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
     struct branch *branch = slots_add(&tree->slots, NO_SLOT);
     branch->state = state;
     history_count_end(&tree->history, NO_NODE, 1);
-    *root = handle_of(tree, branch);
+    *root = slots_handle_of(&tree->slots, branch);
     return BOUGH_OK;
 }
 
@@ -52,7 +47,7 @@ bough_status bough_branch_create(bough_tree *tree, const bough_root_options *opt
 static bough_status prepare_forks(bough_tree *tree, bough_branch handle, unsigned flags, size_t n,
                                   struct branch **parent)
 {
-    TRY(tree_check_flags(flags, BOUGH_FORK_NO_LOGITS | BOUGH_FORK_DETACHED | BOUGH_FORK_STEER));
+    TRY(check_flags(flags, BOUGH_FORK_NO_LOGITS | BOUGH_FORK_DETACHED | BOUGH_FORK_STEER));
     TRY(slots_reserve(&tree->slots, n)); /* first, since it moves the branches */
     return slots_find(&tree->slots, handle, parent);
 }
@@ -84,7 +79,7 @@ bough_status bough_branch_fork(bough_tree *tree, bough_branch parent, unsigned f
     REQUIRE(child);
     struct branch *from;
     TRY(prepare_forks(tree, parent, flags, 1, &from));
-    *child = handle_of(tree, add_fork(tree, from, flags));
+    *child = slots_handle_of(&tree->slots, add_fork(tree, from, flags));
     return BOUGH_OK;
 }
 
@@ -99,7 +94,7 @@ bough_status bough_branch_fork_many(bough_tree *tree, bough_branch parent, unsig
         struct branch *child = add_fork(tree, from, flags);
         child->state.sampling.seed = bough_seed_derive(from->state.sampling.seed, i);
         child->state.n_draws = 0;
-        children[i] = handle_of(tree, child);
+        children[i] = slots_handle_of(&tree->slots, child);
     }
     return BOUGH_OK;
 }

@@ -43,7 +43,7 @@ bough_status bough_branch_get_top_tokens(bough_tree *tree, bough_branch branch, 
     FIND(tree, branch, &found);
     if (capacity > 0) REQUIRE(choices);
     REQUIRE(n_choices);
-    TRY(tree_check_flags(flags, BOUGH_TOP_RAW));
+    TRY(check_flags(flags, BOUGH_TOP_RAW));
     TRY(decode_logits(tree, found));
     struct row *row = found->state.logits;
     if (flags & BOUGH_TOP_RAW)

@@ -86,7 +86,7 @@ bough_status bough_tree_jump_forward(bough_tree *tree, const bough_branch *branc
                                      unsigned flags, const size_t *max_tokens, size_t *n_tokens)
 {
     REQUIRE(tree);
-    TRY(tree_check_flags(flags, BOUGH_JUMP_NO_DECODE));
+    TRY(check_flags(flags, BOUGH_JUMP_NO_DECODE));
     if (n == 0) return BOUGH_OK;
     REQUIRE(branches);
     TRY(plan_all(tree, branches, n, max_tokens));

@@ -40,7 +40,7 @@ static void steer(bough_tree *tree, const struct branch *branch)
     const struct state *state = &branch->state;
     history_read(&tree->history, state->tip, state->n_tokens, tree->steered_tokens);
     const bough_steer_info info = {
-        .branch = slots_handle(&tree->slots, slots_id(&tree->slots, branch)),
+        .branch = slots_handle_of(&tree->slots, branch),
         .tokens = tree->steered_tokens,
         .n_tokens = state->n_tokens,
         .n_accepted = tree->history.nodes[state->tip].tally.n_accepted,

@@ -92,7 +92,7 @@ bough_status bough_branch_get_prior(bough_tree *tree, bough_branch branch, bough
     REQUIRE(prior);
     TRY(bough_branch_get_logits(tree, branch, &logits));
     TRY(tree_check_token(tree, token));
-    TRY(tree_check_flags(flags, BOUGH_PRIOR_UNCHECKED));
+    TRY(check_flags(flags, BOUGH_PRIOR_UNCHECKED));
     if (isnan(log_sum_exp)) return FAIL(BOUGH_EINVAL, "log_sum_exp is NaN");
 
     bool legal = log_sum_exp > -INFINITY;

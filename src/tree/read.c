@@ -68,7 +68,7 @@ bough_status bough_branch_get_text(bough_tree *tree, bough_branch branch, bough_
     FIND(tree, branch, &found);
     REQUIRE(text);
     REQUIRE(n_bytes);
-    TRY(tree_check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL | BOUGH_TEXT_STOP));
+    TRY(check_flags(flags, BOUGH_TEXT_FINAL | BOUGH_TEXT_CONTROL | BOUGH_TEXT_STOP));
     bough_text_cursor start = {0}, *place = cursor ? cursor : &start;
     const bough_token *tokens;
     size_t n;

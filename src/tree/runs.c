@@ -3,7 +3,7 @@
 
 static bough_status add_run(bough_tree *tree, struct branch *branch, const bough_run *run)
 {
-    TRY(tree_check_flags(run->flags, BOUGH_DECODE_NO_LOGITS));
+    TRY(check_flags(run->flags, BOUGH_DECODE_NO_LOGITS));
     if (!run->tokens) return FAIL(BOUGH_EINVAL, "a run of %zu has NULL tokens", run->n_tokens);
     return decode_add(tree, (struct job){
                                 .branch = branch,

@@ -114,3 +114,8 @@ bough_branch slots_handle(const struct slots *slots, slot_id id)
 {
     return (bough_branch)slots->branches[id].generation << 32 | id;
 }
+
+bough_branch slots_handle_of(const struct slots *slots, const struct branch *branch)
+{
+    return slots_handle(slots, slots_id(slots, branch));
+}

@@ -85,5 +85,6 @@ slot_id slots_id(const struct slots *slots, const struct branch *branch);
 
 /* 0 for NO_SLOT. */
 bough_branch slots_handle(const struct slots *slots, slot_id id);
+bough_branch slots_handle_of(const struct slots *slots, const struct branch *branch);
 
 #endif

@@ -99,7 +99,7 @@ bough_status bough_branch_place(bough_tree *tree, bough_branch branch,
     struct branch *found;
     FIND(tree, branch, &found);
     if (n_segments > 0) REQUIRE(segments);
-    TRY(tree_check_flags(flags, BOUGH_DECODE_NO_LOGITS));
+    TRY(check_flags(flags, BOUGH_DECODE_NO_LOGITS));
     TRY(check_stream(tree, &found->state, segments, n_segments));
     while (n_segments > 0 && segments[n_segments - 1].n == 0) n_segments--;
 

@@ -150,12 +150,6 @@ bough_status tree_check_row_length(const bough_tree *tree, size_t n_logits)
                 tree->rows.n_vocab);
 }
 
-bough_status tree_check_flags(unsigned flags, unsigned known)
-{
-    if (flags & ~known) return FAIL(BOUGH_EINVAL, "unknown flags %#x", flags & ~known);
-    return BOUGH_OK;
-}
-
 bough_status tree_at_index(size_t index, bough_status status)
 {
     if (status == BOUGH_OK) return BOUGH_OK;

@@ -73,7 +73,6 @@ bough_status tree_check_token(const bough_tree *tree, bough_token token);
 bough_status tree_check_run(const bough_tree *tree, const bough_token *tokens, size_t n);
 bough_status tree_check_context(const bough_tree *tree, int32_t position, size_t n_positions);
 bough_status tree_check_row_length(const bough_tree *tree, size_t n_logits);
-bough_status tree_check_flags(unsigned flags, unsigned known);
 
 /* Passes a status on. The message of a failure gains the index in the batched call. */
 bough_status tree_at_index(size_t index, bough_status status);

@@ -110,8 +110,7 @@ bough_status bough_corpus_add(bough_corpus *corpus, const char *text, size_t n_b
 {
     REQUIRE(corpus);
     REQUIRE(text);
-    if (flags & ~(unsigned)BOUGH_CORPUS_MORE)
-        return FAIL(BOUGH_EINVAL, "bough_corpus_add: unknown flags in 0x%x", flags);
+    TRY(check_flags(flags, BOUGH_CORPUS_MORE));
     bool ends = !(flags & BOUGH_CORPUS_MORE);
     bough_status status = take_bytes(corpus, text, n_bytes);
     if (status == BOUGH_OK && ends) status = end_text(corpus);

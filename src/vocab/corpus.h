@@ -2,14 +2,15 @@
 #ifndef BOUGH_VOCAB_CORPUS_H
 #define BOUGH_VOCAB_CORPUS_H
 
+#include "base/utf8.h"
 #include "bough.h"
 
-enum { CORPUS_BUFFER_BYTES = 256 << 10, MAX_CHARACTER_BYTES = 4 };
+enum { CORPUS_BUFFER_BYTES = 256 << 10 };
 
 /* The place in the text that is being added. */
 struct reader {
     uint64_t offset; /* of the next character, in the text as it was given */
-    char unfinished[MAX_CHARACTER_BYTES];
+    char unfinished[UTF8_MAX_BYTES];
     size_t n_unfinished;
     bool holds_return; /* a CR waits to see whether an LF follows */
     size_t n_buffered;
