@@ -327,8 +327,8 @@ static void keep_typical(struct sampler *s, float typical_p)
 
     /* In llama.cpp this filter has to pass its share, where top-p only has to reach it. */
     keep_best(s, s->scores, s->weights, nextafter(typical_p * s->total, INFINITY));
-    s->top =
-        s->kernels->block_maxima(s->logits, NULL, s->n, s->scores); /* the old one may be gone */
+    /* The best one may be gone. */
+    s->top = s->kernels->block_maxima(s->logits, NULL, s->n, s->scores);
 }
 
 /* `total` is the weight that the share is of, or 0 for the candidates' own. */

@@ -170,8 +170,9 @@ static bough_status settle_vote(bough_search *search)
     if (!search->options.stop_early || vote->n_open == 0 || vote->n_open > vote->next_count)
         return BOUGH_OK;
     double lacking = (double)vote->n_open - count(search);
-    if (lacking < 0) search->info.end = BOUGH_SEARCH_DECIDED;
     /* A sample that ends makes up at most 2 of that, so there is no need to count before then. */
+    if (lacking < 0)
+        search->info.end = BOUGH_SEARCH_DECIDED;
     else
         vote->next_count = vote->n_open - (size_t)(lacking / 2) - 1;
     return BOUGH_OK;

@@ -9,5 +9,6 @@ target_sources(bough PRIVATE
   read_tree.c
   save.c
   sink.c
+  unread.c
 )
 target_link_libraries(bough PRIVATE PkgConfig::xxhash)

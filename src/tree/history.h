@@ -1,9 +1,9 @@
 /* The tokens of every branch, as linked lists that share their beginnings.
  *
- * A node is one token or embedding row, and points at the one before. Its entry never changes, so a
- * fork copies nothing and a rewind finds all that it restores. A decoded node stands for one cache
- * cell, which is in the cache (resident), in host memory (stored), in both, or to be replayed.
- * The nodes before a resident one are resident too. */
+ * A node is one token or embedding row, and points at the one before. A shared entry never changes,
+ * so a fork copies nothing and a rewind finds all that it restores. A decoded node stands for one
+ * cache cell, which is in the cache (resident), in host memory (stored), in both, or to be
+ * replayed. The nodes before a resident one are resident too. */
 #ifndef BOUGH_TREE_HISTORY_H
 #define BOUGH_TREE_HISTORY_H
 

@@ -41,6 +41,22 @@ bough_status bough_branch_drop_logits(bough_tree *tree, bough_branch branch)
     return BOUGH_OK;
 }
 
+bough_status bough_branch_capture_logits(bough_tree *tree, bough_branch branch)
+{
+    struct branch *found;
+    FIND(tree, branch, &found);
+    struct state *state = &found->state;
+    if (state->output_pass == 0 || state->output_pass != context_pass(tree->context))
+        return FAIL(BOUGH_ENOLOGITS, "the engine's last pass has no logits for this branch's end");
+    /* Unedited ones are a copy of the same. */
+    if (state_logits(state) && !state->logits->edited) return BOUGH_OK;
+    TRY(rows_reserve(&tree->rows, 1));
+    rows_release(&tree->rows, &state->logits);
+    state->logits = rows_take(&tree->rows, context_logits(tree->context, state->output_index));
+    if (tree->history.nodes[state->tip].entry.token == BOUGH_NO_TOKEN) rows_pin(state->logits);
+    return BOUGH_OK;
+}
+
 static void install(bough_tree *tree, struct state *state, struct row *row)
 {
     row->edited = true;

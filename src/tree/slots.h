@@ -58,7 +58,7 @@ struct slots {
     size_t n_live, n_free;
     slot_id first_free;
     uint32_t first_generation;
-    bool steering; /* a callback runs in the middle of a call, so no branch is found or added */
+    bool steering; /* a steer or unit callback is running, so no branch is found or added */
 };
 
 bough_status slots_init(struct slots *slots);

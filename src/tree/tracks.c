@@ -14,8 +14,8 @@ struct spot {
 
 /* The unit's own state follows it. */
 struct mark {
-    alignas(
-        max_align_t) struct track track; /* the branch's just before this token; it has a hold */
+    /* The branch's just before this token; it has a hold. */
+    alignas(max_align_t) struct track track;
     struct spot unit_end, stop_start;
     uint32_t n_units, stop_state;
     bool has_accepted, at_unit_end;

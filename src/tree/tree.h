@@ -1,4 +1,4 @@
-/* The tree, as the files of this folder see it. */
+/* The tree, as the rest of the library sees it. */
 #ifndef BOUGH_TREE_TREE_H
 #define BOUGH_TREE_TREE_H
 
@@ -98,6 +98,7 @@ bough_status branch_advance(bough_tree *tree, struct branch *branch, bough_token
 /* As bough_branch_rewind(), to at most the tokens that it has. */
 bough_status branch_rewind(bough_tree *tree, struct branch *branch, uint32_t n_tokens);
 
+/* As bough_branch_get_metrics(), for a list. */
 bough_metrics tally_metrics(const struct tally *tally);
 
 #endif
