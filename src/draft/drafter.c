@@ -129,10 +129,10 @@ static void start_over(const bough_drafter *drafter, struct follower *follower,
 static bough_status gather(bough_drafter *drafter, bough_tree *tree, const bough_branch *branches,
                            size_t n, const size_t *max_tokens)
 {
+    TRY(decode_begin(tree)); /* first, since it refuses a call from within a step */
     TRY(RESERVE(drafter->call, drafter->call_capacity, n));
     forget_the_ended(drafter, tree);
     drafter->n_active = 0;
-    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++) {
         drafter->call[i] = (bough_guess){.branch = branches[i]};
         if (branches[i] == 0) continue;

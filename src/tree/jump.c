@@ -49,9 +49,9 @@ static bough_status plan_all(bough_tree *tree, const bough_branch *branches, siz
                              const size_t *max_tokens)
 {
     struct jumps *jumps = &tree->jumps;
+    TRY(decode_begin(tree)); /* first, since it refuses a call from within a jump */
     TRY(RESERVE(jumps->items, jumps->capacity, n));
     jumps->tokens.count = 0;
-    TRY(decode_begin(tree));
     for (size_t i = 0; i < n; i++) {
         struct jump *jump = &jumps->items[i];
         jump->n_tokens = 0;

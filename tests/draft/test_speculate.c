@@ -117,6 +117,24 @@ TEST(a_drafter_follows_a_rewind_and_waves)
     }
 }
 
+static void speculate_again(const bough_steer_info *info, float *logits, void *drafter)
+{
+    (void)logits;
+    assert_fails(bough_tree_speculate(tree, drafter, &info->branch, 1, NULL, &(size_t){0}),
+                 BOUGH_EINVAL, "a callback cannot call its tree");
+}
+
+TEST(a_step_from_within_a_step_is_refused_and_disturbs_no_guess)
+{
+    OPEN(TINY_PLAIN, .n_cells = 256);
+    bough_drafter *drafter = drafter_of(tiny_model(TINY_PLAIN), 0, 3);
+    bough_branch root = prompt_with(5, 0, 1);
+    assert_ok(bough_branch_set_steer(tree, root, speculate_again, drafter));
+    speculate(drafter, &root, 1, 9);
+    assert_int_equal(stats_of(drafter).n_right, 6);
+    bough_drafter_free(drafter);
+}
+
 TEST(a_branch_with_rows_goes_on_under_either_draft)
 {
     for (int uses_model = 0; uses_model < 2; uses_model++) {
@@ -126,8 +144,8 @@ TEST(a_branch_with_rows_goes_on_under_either_draft)
         const bough_segment stream[] = {{.rows = row_of(ROW(0)), .n = 3, .width = TINY_WIDTH},
                                         {words(0), .n = 1}};
         assert_ok(bough_branch_place(tree, root, stream, 2, 0, NULL, 0));
-        assert_ok(
-            bough_branch_accept(tree, root, words(0)[1])); /* which the rows followed before */
+        /* The token that the rows followed before. */
+        assert_ok(bough_branch_accept(tree, root, words(0)[1]));
         assert_int_equal(n_differing(drafter, root, 1, N_TOKENS), 0);
         bough_drafter_free(drafter);
     }
@@ -315,6 +333,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_model_that_drafts_for_itself_is_right),
         cmocka_unit_test(a_drafter_follows_a_rewind_and_waves),
+        cmocka_unit_test(a_step_from_within_a_step_is_refused_and_disturbs_no_guess),
         cmocka_unit_test(a_branch_with_rows_goes_on_under_either_draft),
         cmocka_unit_test(wrong_guesses_change_no_token),
         cmocka_unit_test(sampled_text_keeps_the_distribution),

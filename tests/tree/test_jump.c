@@ -1,4 +1,5 @@
 /* G6: jump forward, on a vocabulary small enough to reason about and on a real one. */
+#include "base/alloc.h"
 #include "support/real_model.h"
 #include "tree/rig.h"
 
@@ -181,6 +182,29 @@ TEST(g6_a_jump_that_fails_changes_nothing)
     expect_fresh(three[0]);
 }
 
+static ptrdiff_t jump_again(void *state, const char *bytes, size_t n_bytes, void *n_calls)
+{
+    (void)state, (void)bytes, (void)n_bytes;
+    static const bough_branch NONE[64];
+    mem_set_hook(fail_nth, &(long){0});
+    bough_status status = bough_tree_jump_forward(tree, NONE, COUNT_OF(NONE), 0, NULL, NULL);
+    mem_set_hook(NULL, NULL);
+    assert_fails(status, BOUGH_EINVAL, "a callback cannot call its tree");
+    ++*(int *)n_calls;
+    return -1;
+}
+
+TEST(a_jump_from_within_a_jump_is_refused_before_it_moves_the_buffers)
+{
+    open_tree();
+    bough_branch root = prompt_under("root ::= \"-\"{3}");
+    int n_calls = 0;
+    set_tracker(root, (bough_tracker_options){
+                          .unit = BOUGH_UNIT_CUSTOM, .find_unit = jump_again, .user = &n_calls});
+    assert_string_equal(jump(root), "-|-|-|");
+    assert_int_equal(n_calls, 3);
+}
+
 TEST(d4_a_jump_that_poisons_a_branch_still_takes_its_tokens_back)
 {
     OPEN_WITH_TEXT(TINY_RECURRENT, .n_batch = 8, .keep_cells = true);
@@ -261,6 +285,7 @@ int main(void)
         cmocka_unit_test(g6_forced_tokens_count_as_accepts_without_logits),
         cmocka_unit_test(g6_a_jump_stops_at_its_limits),
         cmocka_unit_test(g6_a_jump_that_fails_changes_nothing),
+        cmocka_unit_test(a_jump_from_within_a_jump_is_refused_before_it_moves_the_buffers),
         cmocka_unit_test(d4_a_jump_that_poisons_a_branch_still_takes_its_tokens_back),
         cmocka_unit_test(g6_forced_text_gets_the_tokens_of_the_whole_text),
     };
