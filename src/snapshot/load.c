@@ -236,8 +236,8 @@ static bough_status add_branch(struct load *load, uint32_t number)
     state_retain(tree, &state);
     matcher_release(&state.matcher);
     branch->fork_head = record->fork_head;
-    /* Moves are only ever compared and added up. */
-    branch->n_moves = record->flags & BRANCH_MOVED ? 1 : 0;
+    /* Moves are only ever compared and added up. Any of them may have been a rewind. */
+    branch->n_moves = branch->n_rewinds = record->flags & BRANCH_MOVED ? 1 : 0;
     branch->parent_moves = record->flags & BRANCH_PARENT_MOVED ? UINT64_MAX : parent->n_moves;
     load->branches[number] = slots_handle_of(&tree->slots, branch);
     return BOUGH_OK;

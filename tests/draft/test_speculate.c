@@ -135,6 +135,32 @@ TEST(a_step_from_within_a_step_is_refused_and_disturbs_no_guess)
     bough_drafter_free(drafter);
 }
 
+/* The rewind is a child's, and reaches the branch that the drafter knows by a fast-forward. */
+TEST(a_drafter_follows_a_rewind_from_before_a_save)
+{
+    OPEN(TINY_PLAIN, .n_cells = 256);
+    bough_branch root = prompt(10), loaded[2];
+    generate(root, 1, NULL);
+    assert_ok(bough_branch_rewind(tree, fork_of(root), 3));
+    void *bytes;
+    size_t n;
+    bough_snapshot *snapshot;
+    assert_ok(bough_tree_save_memory(tree, NULL, &bytes, &n));
+    assert_ok(bough_snapshot_open_memory(bytes, n, &snapshot));
+    assert_ok(bough_tree_load(tree, snapshot, loaded));
+    bough_snapshot_free(snapshot);
+    bough_free(bytes);
+
+    bough_drafter *drafter = drafter_of(NULL, 0, 3);
+    spy.abort_after_pass = spy.n_passes;
+    assert_fails(bough_tree_speculate(tree, drafter, loaded, 1, NULL, &n), BOUGH_EABORTED, "");
+    spy.abort_after_pass = 0;
+    assert_ok(bough_branch_fast_forward(tree, loaded[0], loaded[1]));
+    speculate(drafter, loaded, 1, 4);
+    assert_int_equal(info_of(loaded[0]).n_tokens, 3 + 4);
+    bough_drafter_free(drafter);
+}
+
 TEST(a_branch_with_rows_goes_on_under_either_draft)
 {
     for (int uses_model = 0; uses_model < 2; uses_model++) {
@@ -334,6 +360,7 @@ int main(void)
         cmocka_unit_test(a_model_that_drafts_for_itself_is_right),
         cmocka_unit_test(a_drafter_follows_a_rewind_and_waves),
         cmocka_unit_test(a_step_from_within_a_step_is_refused_and_disturbs_no_guess),
+        cmocka_unit_test(a_drafter_follows_a_rewind_from_before_a_save),
         cmocka_unit_test(a_branch_with_rows_goes_on_under_either_draft),
         cmocka_unit_test(wrong_guesses_change_no_token),
         cmocka_unit_test(sampled_text_keeps_the_distribution),
