@@ -44,6 +44,21 @@ TEST(forgotten_accepts_are_as_if_prefilled_even_after_a_rewind)
     }
 }
 
+/* Its nodes may be shared, so they cannot forget. */
+TEST(a_prompt_keeps_the_grammar_that_it_was_read_under)
+{
+    OPEN_WITH_TEXT(TINY_PLAIN, .n_cells = 256);
+    bough_branch branch = prompt_under("root ::= [0-9]+");
+    read_on(branch, words(1), 2);
+    ACCEPT(branch, "7");
+    assert_ok(bough_tree_flush(tree, &branch, 1));
+    assert_ok(bough_branch_forget_accepts(tree, branch));
+    assert_ok(bough_branch_rewind(tree, branch, 3));
+    assert_false(info_of(branch).has_grammar);
+    assert_ok(bough_branch_rewind(tree, branch, 2));
+    assert_true(info_of(branch).has_grammar);
+}
+
 TEST(cells_count_once_whether_parked_or_not)
 {
     OPEN(TINY_PLAIN, .n_sequences = 1);
@@ -110,6 +125,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(forgotten_accepts_are_as_if_prefilled_even_after_a_rewind),
+        cmocka_unit_test(a_prompt_keeps_the_grammar_that_it_was_read_under),
         cmocka_unit_test(cells_count_once_whether_parked_or_not),
         cmocka_unit_test(parking_everything_empties_the_cache_and_loses_nothing),
         cmocka_unit_test(scores_and_alternatives_are_those_of_stock_logits),
