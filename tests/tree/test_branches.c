@@ -201,6 +201,9 @@ TEST(t5_a_parent_that_moved_is_refused)
     bough_branch before_decode = fork_of(parent);
     assert_ok(bough_branch_decode(tree, parent, 3));
     assert_fails(bough_branch_fast_forward(tree, parent, before_decode), BOUGH_EDIVERGED, "since");
+    bough_branch before_rewind = fork_of(parent);
+    assert_ok(bough_branch_rewind(tree, parent, 6));
+    assert_fails(bough_branch_fast_forward(tree, parent, before_rewind), BOUGH_EDIVERGED, "since");
 
     /* Neither a pick nor a failed decode is a move. */
     bough_token token;

@@ -183,6 +183,21 @@ TEST(d11_given_text_is_scored_for_many_branches)
     }
 }
 
+TEST(d11_dropped_logits_come_back_in_one_pass_to_score_first_tokens)
+{
+    OPEN(TINY_PLAIN, .n_sequences = 4);
+    float scores[3][2];
+    bough_run runs[3];
+    for (size_t i = 0; i < COUNT_OF(runs); i++) {
+        runs[i] = (bough_run){prompt(3 + i), words(1), 2, 0, scores[i]};
+        assert_ok(bough_branch_drop_logits(tree, runs[i].branch));
+    }
+    int n_passes = spy.n_passes;
+    assert_ok(bough_tree_decode(tree, runs, COUNT_OF(runs)));
+    assert_int_equal(spy.n_passes, n_passes + 2);
+    for (size_t i = 0; i < COUNT_OF(runs); i++) expect_scores(runs[i].branch, scores[i], 2);
+}
+
 TEST(d12_accepted_tokens_are_pending_until_decoded)
 {
     OPEN(TINY_PLAIN, .n_sequences = 4);
@@ -279,6 +294,7 @@ int main(void)
         cmocka_unit_test(d5_a_steady_loop_allocates_nothing_until_the_cache_is_full),
         cmocka_unit_test(d10_only_the_owner_captures_the_last_logits),
         cmocka_unit_test(d11_given_text_is_scored_for_many_branches),
+        cmocka_unit_test(d11_dropped_logits_come_back_in_one_pass_to_score_first_tokens),
         cmocka_unit_test(d12_accepted_tokens_are_pending_until_decoded),
         cmocka_unit_test(d12_generate_is_sample_accept_and_decode),
     };

@@ -177,6 +177,8 @@ TEST(d4_a_failure_in_a_late_wave_takes_the_earlier_ones_back)
         assert_ok(bough_branch_fork_many(tree, prompt_under("root ::= [a-z]{99}"), 0, N, kids));
         for (int step = 0; step < 3; step++) assert_ok(bough_tree_generate(tree, kids, N, tokens));
         uint64_t before[N];
+        bough_branch heirs[N];
+        for (size_t i = 0; i < N; i++) heirs[i] = fork_of(kids[i]);
         for (size_t i = 0; i < N; i++) before[i] = branch_print(kids[i]);
 
         spy.abort_after_pass = spy.n_passes + 3;
@@ -185,6 +187,9 @@ TEST(d4_a_failure_in_a_late_wave_takes_the_earlier_ones_back)
         for (size_t i = 0; i < N; i++)
             assert_true(branch_print(kids[i]) == before[i] && tokens[i] == BOUGH_NO_TOKEN);
         expect_engine_agrees();
+        /* A step that was taken back is no move. */
+        for (size_t i = 0; i < N; i++)
+            assert_ok(bough_branch_fast_forward(tree, kids[i], heirs[i]));
         assert_ok(bough_tree_flush(tree, kids, N));
         for (size_t i = 0; i < N; i++) expect_fresh(kids[i]);
     }
