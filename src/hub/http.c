@@ -134,11 +134,37 @@ static bough_status set_token(struct http *http, const char *token)
     return http->authorization ? BOUGH_OK : FAIL_NO_MEMORY();
 }
 
+/* "scheme://host:port", by the parser that requests go through. Empty for what is no URL. */
+static bough_status read_origin(const char *url, struct path *origin)
+{
+    char *scheme = NULL, *host = NULL, *port = NULL;
+    errno = 0;
+    CURLU *parts = curl_url();
+    CURLUcode result = parts ? curl_url_set(parts, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    if (result == CURLUE_OK) result = curl_url_get(parts, CURLUPART_SCHEME, &scheme, 0);
+    if (result == CURLUE_OK) result = curl_url_get(parts, CURLUPART_HOST, &host, 0);
+    if (result == CURLUE_OK)
+        result = curl_url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT);
+    origin->text[0] = '\0';
+    bough_status status = BOUGH_OK;
+    if (result == CURLUE_OK)
+        status = path_format(origin, "%s://%s:%s", scheme, host, port);
+    else if (result == CURLUE_OUT_OF_MEMORY || errno == ENOMEM)
+        status = FAIL_NO_MEMORY();
+    curl_free(scheme);
+    curl_free(host);
+    curl_free(port);
+    curl_url_cleanup(parts);
+    return status;
+}
+
 /* NOLINTNEXTLINE(readability-function-size): it counts the lines of libcurl's macros */
 bough_status http_open(struct http *http, const char *endpoint, const char *token)
 {
     *http = (struct http){0};
-    if (!starts_with(endpoint, "https://") && !starts_with(endpoint, "http://"))
+    TRY(read_origin(endpoint, &http->origin));
+    if (!http->origin.text[0] ||
+        (!starts_with(endpoint, "https://") && !starts_with(endpoint, "http://")))
         return FAIL(BOUGH_EINVAL, "the endpoint (HF_ENDPOINT) '%s' is not an http or https URL",
                     endpoint);
     TRY(path_format(&http->endpoint, "%s%s", endpoint, ends_with(endpoint, "/") ? "" : "/"));
@@ -218,10 +244,9 @@ static bough_status perform(struct http *http, const struct http_request *reques
     struct transfer transfer = {.curl = curl, .request = request};
     char range[32], cause[CURL_ERROR_SIZE] = "";
     snprintf(range, sizeof range, "%" PRIu64 "-", request->offset);
-    bool trusted = !answer->redirected && starts_with(url, http->endpoint.text);
     TRY(set_text(curl, CURLOPT_URL, url));
     TRY(set_text(curl, CURLOPT_RANGE, request->offset ? range : NULL));
-    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, trusted ? http->authorization : NULL);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, answer->went_elsewhere ? NULL : http->authorization);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &transfer);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, cause);
@@ -239,20 +264,23 @@ static bough_status perform(struct http *http, const struct http_request *reques
     return FAIL(BOUGH_ENETWORK, "%s", *cause ? cause : curl_easy_strerror(result));
 }
 
-/* Redirects are followed here because libcurl would keep the token on the same host. */
+/* Redirects are followed here, for the headers of each. And libcurl would send the token again if
+ * another host led back, to a path of that host's choosing. */
 bough_status http_get(struct http *http, const struct http_request *request,
                       struct http_answer *answer)
 {
     *answer = (struct http_answer){0};
     const char *url = request->url;
     for (int n = 0; n <= MAX_REDIRECTS; n++) {
+        struct path origin;
+        TRY(read_origin(url, &origin));
+        if (strcasecmp(origin.text, http->origin.text) != 0) answer->went_elsewhere = true;
         TRY(perform(http, request, url, answer));
         if (answer->code < 300) return BOUGH_OK;
         char *location = NULL;
         curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &location);
         if (!location) return FAIL(BOUGH_ENETWORK, "HTTP status %ld", answer->code);
         url = location; /* copied by CURLOPT_URL before the next request frees it */
-        answer->redirected = true;
     }
     return FAIL(BOUGH_ENETWORK, "more than %d redirects", MAX_REDIRECTS);
 }

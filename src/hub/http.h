@@ -10,6 +10,7 @@ struct http {
     void *curl;
     struct curl_slist *authorization; /* NULL without a token */
     struct path endpoint;             /* ends in a slash */
+    struct path origin;               /* its scheme, host and port, where the token may go */
 };
 
 struct http_request {
@@ -24,7 +25,7 @@ struct http_request {
 
 struct http_answer {
     long code;                      /* 0 if none came */
-    bool redirected;                /* so the last request had no token */
+    bool went_elsewhere;            /* than the endpoint's origin, and so had no token */
     bool worth_retrying;            /* the connection broke or stalled, or the server was busy */
     long wait_seconds;              /* that a busy server asks for, or 0 */
     char commit[COMMIT_DIGITS + 1]; /* from X-Repo-Commit, or empty */
@@ -35,8 +36,8 @@ struct http_answer {
 bough_status http_open(struct http *http, const char *endpoint, const char *token);
 void http_close(struct http *http);
 
-/* Follows redirects. The token goes only with the first request, and only if its URL is under the
- * endpoint. An answer that is no success is BOUGH_ENETWORK, with the cause alone as the message. */
+/* Follows redirects. The token goes along until one leaves the endpoint's scheme, host and port.
+ * An answer that is no success is BOUGH_ENETWORK, with the cause alone as the message. */
 bough_status http_get(struct http *http, const struct http_request *request,
                       struct http_answer *answer);
 

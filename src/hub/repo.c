@@ -138,11 +138,10 @@ static bough_status explain(const struct fetch *fetch, bough_status status)
 
     /* The hub answers 401 for a name that doesn't exist too, so as not to reveal private ones. */
     const char *advice =
-        !repo->http.authorization  ? "if the model is gated or private, set HF_TOKEN"
-        : fetch->answer.redirected ? "HF_TOKEN is not sent after a redirect, so if the model has "
-                                     "been renamed, use its new name"
-                                   : "check that HF_TOKEN is valid, and for a gated model that "
-                                     "its account has accepted the terms";
+        !repo->http.authorization      ? "if the model is gated or private, set HF_TOKEN"
+        : fetch->answer.went_elsewhere ? "the hub led to another host, which is not sent the token"
+                                       : "check that HF_TOKEN is valid, and for a gated model that "
+                                         "its account has accepted the terms";
     return FAIL(BOUGH_ENOTFOUND, "%s. %s; %s", bough_last_error(),
                 fetch->path ? "The file is missing or closed to you"
                             : "Check the name, which is not a local path either",

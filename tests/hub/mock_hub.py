@@ -1,4 +1,4 @@
-"""A hub on 127.0.0.1 with one repository, o/r, and ways to misbehave."""
+"""A hub on the loopback with one repository, o/r, and ways to misbehave."""
 
 import contextlib
 import hashlib
@@ -33,7 +33,9 @@ class Handler(BaseHTTPRequestHandler):
         path = unquote(url.path)
         hub.requests.append(Request(path, self.headers["Range"], self.headers["Authorization"]))
         parts = path.split("/", 5)
-        if path == "/api/models/o/r/tree/main":
+        if "/o/old/" in path:  # the repository's earlier name
+            self.answer(307, b"", {"Location": self.path.replace("/o/old/", "/o/r/")})
+        elif path == "/api/models/o/r/tree/main":
             self.send_listing(int(parse_qs(url.query).get("cursor", [0])[0]))
         elif path.startswith("/o/r/resolve/") and parts[4] in hub.revisions:
             commit = {"X-Repo-Commit": hub.commit} if hub.commit else {}
@@ -87,9 +89,9 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class MockHub(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host="127.0.0.1", port=0):
+        super().__init__((host, port), Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.files = {}
         self.listed = None  # what the listing describes, if not the files
         self.listing_answer = None  # (status, body) in place of the listing

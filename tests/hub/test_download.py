@@ -191,23 +191,42 @@ def test_no_room_for_an_import(bough):
     assert bough.cached() == []
 
 
-@pytest.mark.parametrize("redirect", ["same host", "another host"])
-def test_the_token_does_not_follow_a_redirect(bough, hub, redirect):
-    with MockHub() as cdn:
+def tokens_sent(hub):
+    return [request.authorization for request in hub.requests]
+
+
+@pytest.mark.parametrize("location", ["/cdn", "//127.0.0.1:{}/cdn", "HTTP://127.0.0.1:{}/cdn"])
+def test_the_token_follows_redirects_within_the_hub(bough, hub, location):
+    hub.redirect = location.format(hub.server_port)
+    assert bough.pull("o/old", HF_TOKEN="secret\n").read_bytes() == DATA
+    assert tokens_sent(hub) == ["Bearer secret"] * 5
+
+
+@pytest.mark.parametrize("other", ["port", "host"])
+def test_the_token_does_not_follow_a_redirect_elsewhere(bough, hub, other):
+    with MockHub() if other == "port" else MockHub("127.0.0.2", hub.server_port) as cdn:
         cdn.files, cdn.requests = hub.files, hub.requests
-        hub.redirect = "/cdn" if redirect == "same host" else cdn.url + "/cdn"
+        hub.redirect = cdn.url + "/cdn"
         hub.faults[FILE] = cdn.faults[FILE] = [("cut", 1000)]
-        assert bough.pull("o/r", HF_TOKEN="secret\n").read_bytes() == DATA
-    sent = [request.authorization for request in hub.requests]
-    assert sent == ["Bearer secret", "Bearer secret", None, "Bearer secret", None]
+        assert bough.pull("o/r", HF_TOKEN="secret").read_bytes() == DATA
+    assert tokens_sent(hub) == ["Bearer secret", "Bearer secret", None, "Bearer secret", None]
     assert hub.requests[-1].range == "bytes=1000-"
+
+
+def test_the_token_does_not_come_back_from_another_host(bough, hub):
+    with MockHub() as cdn:
+        hub.redirect, cdn.redirect = f"{cdn.url}/o/r/resolve/main", f"{hub.url}/cdn"
+        hub.faults[FILE] = [("status", 401)]
+        assert "not sent the token" in bough.refusal("o/r", HF_TOKEN="secret")
+    assert tokens_sent(hub) == ["Bearer secret", "Bearer secret", None]
+    assert tokens_sent(cdn) == [None]
 
 
 def test_the_token_does_not_follow_a_link_to_another_host(bough, hub):
     with MockHub() as other:
         other.files, hub.url, hub.page_size = hub.files, other.url, 1
         assert bough.pull("o/r", HF_TOKEN="secret").read_bytes() == DATA
-    assert [request.authorization for request in other.requests] == [None]
+    assert tokens_sent(other) == [None]
 
 
 def test_a_token_cannot_add_a_header(bough, hub):
@@ -282,7 +301,8 @@ def test_a_hub_that_is_down(bough):
     with MockHub() as gone:
         pass
     assert f"list of files from {gone.url}" in bough.refusal("o/r", HF_ENDPOINT=gone.url)
-    assert "not an http or https URL" in bough.refusal("o/r", HF_ENDPOINT="example")
+    for endpoint in "example", "http://127.0.0.1:port":
+        assert "not an http or https URL" in bough.refusal("o/r", HF_ENDPOINT=endpoint)
 
 
 def test_a_terminal_gets_a_bar(bough, hub):
@@ -307,5 +327,5 @@ def test_the_library_through_failed_allocations_and_stops(bough, hub):
     bough.helper(
         "pull_faults", hub.url, "o/r", "own-cache", HF_ENDPOINT="unused", HF_TOKEN="unused"
     )
-    assert {request.authorization for request in hub.requests} == {"Bearer given"}
+    assert set(tokens_sent(hub)) == {"Bearer given"}
     assert not bough.cache.exists()
