@@ -3,6 +3,7 @@ target_sources(bough PRIVATE
   arch_idefics3.c
   arch_llama.c
   bpe.c
+  environment.c
   files.c
   http.c
   import.c

@@ -123,22 +123,28 @@ static bough_status read_whole(int fd, const char *path, uint64_t size, char **t
     return BOUGH_OK;
 }
 
-bough_status file_read_text(const char *folder, const char *name, bool required, char **text)
+bough_status file_read_string(const char *path, char **text)
 {
     *text = NULL;
-    struct path path;
-    TRY(path_format(&path, "%s/%s", folder, name));
     int fd;
     uint64_t size;
-    bough_status status = file_open(path.text, &fd, &size);
-    if (status != BOUGH_OK) return status == BOUGH_ENOTFOUND && !required ? BOUGH_OK : status;
-    status = read_whole(fd, path.text, size, text);
+    TRY(file_open(path, &fd, &size));
+    bough_status status = read_whole(fd, path, size, text);
     close(fd);
     if (status != BOUGH_OK) {
         bough_free(*text);
         *text = NULL;
     }
     return status;
+}
+
+bough_status file_read_text(const char *folder, const char *name, bool required, char **text)
+{
+    *text = NULL;
+    struct path path;
+    TRY(path_format(&path, "%s/%s", folder, name));
+    bough_status status = file_read_string(path.text, text);
+    return status == BOUGH_ENOTFOUND && !required ? BOUGH_OK : status;
 }
 
 static bough_status read_json(const char *folder, const char *name, bool required, json_type type,

@@ -41,8 +41,10 @@ bough_status file_read_at(int fd, const char *path, uint64_t offset, void *bytes
 /* Fails if the file is the stub that git leaves in a clone made without LFS. */
 bough_status file_refuse_lfs_pointer(int fd, const char *path);
 
-/* Reads FOLDER/NAME, less any byte order mark, into a string for bough_free(). A file that is not
- * `required` and not there gives NULL. */
+/* Reads a file, less any byte order mark, into a string for bough_free(); NULL on failure. */
+bough_status file_read_string(const char *path, char **text);
+
+/* The same for FOLDER/NAME. A file that is not `required` and not there gives NULL. */
 bough_status file_read_text(const char *folder, const char *name, bool required, char **text);
 
 /* The same for a file that holds a JSON object, which the caller gives to json_decref(). */

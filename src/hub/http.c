@@ -120,15 +120,7 @@ static bough_status set_certificates(CURL *curl)
 
 static bough_status set_token(struct http *http, const char *token)
 {
-    /* One that was read from a file often has a line break after it. */
-    const char *spaces = " \t\r\n";
-    token += strspn(token, spaces);
-    size_t length = 0;
-    while (token[length] > ' ' && token[length] < '\x7f') length++;
-    if (token[length + strspn(token + length, spaces)])
-        return FAIL(BOUGH_EINVAL, "the token (HF_TOKEN) has characters that no token has");
-    if (length == 0) return BOUGH_OK;
-    char *line = mem_printf("Authorization: Bearer %.*s", (int)length, token);
+    char *line = mem_printf("Authorization: Bearer %s", token);
     if (line) http->authorization = curl_slist_append(NULL, line);
     bough_free(line);
     return http->authorization ? BOUGH_OK : FAIL_NO_MEMORY();

@@ -32,7 +32,7 @@ struct http_answer {
     struct path next_page;          /* from Link, or empty */
 };
 
-/* `token` may be NULL. Close it even after a failure. */
+/* `token` is NULL, or has no spaces or control characters. Close it even after a failure. */
 bough_status http_open(struct http *http, const char *endpoint, const char *token);
 void http_close(struct http *http);
 

@@ -6,11 +6,9 @@
 #include "hub/projector.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define DEFAULT_ENDPOINT "https://huggingface.co"
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 
 enum { MAX_NAME_PART = 96 /* the hub's limit */ };
@@ -88,9 +86,6 @@ static bough_status pull(const char *name, const bough_pull_options *options, bo
     bough_pull_options settings;
     bough_pull_options_init(&settings, sizeof settings);
     TRY(sized_read(&settings, sizeof settings, options, "bough_pull_options"));
-    if (!settings.endpoint) settings.endpoint = getenv("HF_ENDPOINT");
-    if (!settings.endpoint || !*settings.endpoint) settings.endpoint = DEFAULT_ENDPOINT;
-    if (!settings.token) settings.token = getenv("HF_TOKEN");
 
     struct pulled result = {.wants_projector = wants_projector};
     TRY(pull_name(name, &settings, &result));

@@ -1,5 +1,4 @@
-/* The two kinds of name that need work. `quant` is NULL if none was named; the options' endpoint
- * and token are filled in. */
+/* The two kinds of name that need work. `quant` is NULL if none was named. */
 #ifndef BOUGH_HUB_PULL_H
 #define BOUGH_HUB_PULL_H
 

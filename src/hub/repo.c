@@ -10,7 +10,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <openssl/evp.h>
-#include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -137,15 +136,20 @@ static bough_status explain(const struct fetch *fetch, bough_status status)
                     fetch->path && fetch->n_bytes ? "; the next pull goes on from here" : "");
 
     /* The hub answers 401 for a name that doesn't exist too, so as not to reveal private ones. */
-    const char *advice =
-        !repo->http.authorization      ? "if the model is gated or private, set HF_TOKEN"
-        : fetch->answer.went_elsewhere ? "the hub led to another host, which is not sent the token"
-                                       : "check that HF_TOKEN is valid, and for a gated model that "
-                                         "its account has accepted the terms";
-    return FAIL(BOUGH_ENOTFOUND, "%s. %s; %s", bough_last_error(),
-                fetch->path ? "The file is missing or closed to you"
-                            : "Check the name, which is not a local path either",
-                advice);
+    error_set("%s. %s", bough_last_error(),
+              fetch->path ? "The file is missing or closed to you"
+                          : "Check the name, which is not a local path either");
+    if (!repo->token.text)
+        return FAIL(BOUGH_ENOTFOUND,
+                    "%s; if the model is gated or private, set HF_TOKEN or run `hf auth login`",
+                    bough_last_error());
+    if (fetch->answer.went_elsewhere)
+        return FAIL(BOUGH_ENOTFOUND, "%s; the hub led to another host, which is not sent the token",
+                    bough_last_error());
+    return FAIL(BOUGH_ENOTFOUND,
+                "%s; check that the token in %s is valid, and for a gated model that its account "
+                "has accepted the terms",
+                bough_last_error(), repo->token.source.text);
 }
 
 static bough_status read_page(struct repo *repo, const struct fetch *fetch)
@@ -192,22 +196,13 @@ static bough_status read_pages(struct repo *repo, struct fetch *fetch)
     return FAIL(BOUGH_ENETWORK, "it has more than %d pages", MAX_PAGES);
 }
 
-/* As the hub's own client reads it. */
-static bool is_offline(void)
-{
-    static const char *const yes[] = {"1", "on", "yes", "true"};
-    const char *value = getenv("HF_HUB_OFFLINE");
-    for (size_t i = 0; value && i < COUNT_OF(yes); i++)
-        if (strcasecmp(value, yes[i]) == 0) return true;
-    return false;
-}
-
 bough_status repo_open(struct repo *repo, const char *name, const bough_pull_options *options)
 {
     *repo = (struct repo){.name = name, .options = options};
-    if (is_offline())
+    if (environment_flag("HF_HUB_OFFLINE"))
         return FAIL(BOUGH_ENOTFOUND, "%s: the cache lacks it, and HF_HUB_OFFLINE is set", name);
-    TRY(http_open(&repo->http, options->endpoint, options->token));
+    TRY(environment_token(options, &repo->token));
+    TRY(http_open(&repo->http, environment_endpoint(options), repo->token.text));
     struct fetch fetch = {.repo = repo, .item = "the list of files", .total = SIZE_UNKNOWN};
     bough_status status = explain(&fetch, read_pages(repo, &fetch));
     bough_free(fetch.page);
@@ -217,6 +212,7 @@ bough_status repo_open(struct repo *repo, const char *name, const bough_pull_opt
 void repo_close(struct repo *repo)
 {
     http_close(&repo->http);
+    bough_free(repo->token.text);
     listing_clear(&repo->listing);
 }
 

@@ -2,12 +2,14 @@
 #ifndef BOUGH_HUB_REPO_H
 #define BOUGH_HUB_REPO_H
 
+#include "hub/environment.h"
 #include "hub/http.h"
 #include "hub/listing.h"
 
 struct repo {
     const char *name; /* "owner/repo" */
     const bough_pull_options *options;
+    struct token token;
     struct http http;
     struct listing listing;
     char commit[COMMIT_DIGITS + 1]; /* the first that the hub named, or empty */

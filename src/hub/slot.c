@@ -1,30 +1,21 @@
 #include "hub/slot.h"
 
-#include "base/util.h"
+#include "hub/environment.h"
 #include "hub/import.h"
 #include "hub/progress.h"
 #include "hub/projector.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 bough_status slot_init(struct slot *slot, const bough_pull_options *options, const char *name)
 {
     slot->lock_fd = -1;
-    const struct {
-        const char *root, *below;
-    } places[] = {{options->cache_dir, ""},
-                  {getenv("BOUGH_CACHE"), ""},
-                  {getenv("XDG_CACHE_HOME"), "/bough"},
-                  {getenv("HOME"), "/.cache/bough"}};
-    for (size_t i = 0; i < COUNT_OF(places); i++)
-        if (places[i].root && *places[i].root)
-            return path_format(&slot->folder, "%s%s/models/%s", places[i].root, places[i].below,
-                               name);
-    return FAIL(BOUGH_EINVAL, "there is no folder for the cache; set BOUGH_CACHE or HOME");
+    struct path cache;
+    TRY(environment_cache(options, &cache));
+    return path_format(&slot->folder, "%s/models/%s", cache.text, name);
 }
 
 bough_status slot_lock(struct slot *slot, const char *item, const bough_pull_options *options)

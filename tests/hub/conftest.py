@@ -19,6 +19,7 @@ class Bough:
         self.folder, self.cache = folder, folder / "cache"
         self.env = {name: value for name, value in os.environ.items() if "HF_" not in name}
         self.env |= {"BOUGH_CACHE": str(self.cache), "HF_ENDPOINT": hub.url, "no_proxy": "*"}
+        self.env["HF_HOME"] = str(folder / "hf")  # away from the developer's own token
 
     def start(self, *args, program=None, max_file_bytes=None, stderr=subprocess.PIPE, **env):
         def limit():

@@ -229,6 +229,33 @@ def test_the_token_does_not_follow_a_link_to_another_host(bough, hub):
     assert tokens_sent(other) == [None]
 
 
+def test_where_the_token_comes_from(bough, hub):
+    """Each file holds its own path, and each variable in turn is emptied for the next to count."""
+    files = ["file", "hf/token", "xdg/huggingface/token", "home/.cache/huggingface/token"]
+    bough.save({file: f"{file}\r\n".encode() for file in files}, ".")
+    env = {"HF_TOKEN": "set", "HF_TOKEN_PATH": "file", "HF_HOME": "hf"}
+    env |= {"XDG_CACHE_HOME": "xdg", "HOME": "home"}
+    hub.listing_answer = (401, b"")
+    for name, token in zip(list(env), ["set", *files], strict=True):
+        source = name if name == "HF_TOKEN" else token
+        assert f"the token in {source} is valid" in bough.refusal("o/r", **env)
+        assert tokens_sent(hub)[-1] == f"Bearer {token}"
+        env[name] = ""
+    for change in {}, {"HF_TOKEN_PATH": "none"}, {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}:
+        bough.refusal("o/r", **env | change | ({"HF_HOME": "hf"} if change else {}))
+    assert tokens_sent(hub)[-3:] == [None] * 3
+
+
+@pytest.mark.parametrize("saved", [b"secret\nX-Other: 1", b"secret\0"])
+def test_a_damaged_token_file_is_a_warning_and_only_on_the_way_to_the_hub(bough, hub, saved):
+    bough.save({"token": saved}, "hf")
+    bough.pull("o/r")
+    assert "hf/token" in bough.stderr and "secret" not in bough.stderr
+    assert tokens_sent(hub) == [None, None]
+    bough.pull("o/r")
+    assert bough.stderr == ""
+
+
 def test_a_token_cannot_add_a_header(bough, hub):
     message = bough.refusal("o/r", HF_TOKEN="secret\r\nX-Other: 1")
     assert "HF_TOKEN" in message
