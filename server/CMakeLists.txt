@@ -17,6 +17,7 @@ add_library(bough_server STATIC
   metrics.c
   page/page.c
   pictures.c
+  prompt.c
   retrieval.c
   routes.c
   search.c

@@ -1,5 +1,6 @@
 /* /v1/completions. */
 #include "generation.h"
+#include "prompt.h"
 #include "routes.h"
 
 #include <stdlib.h>
@@ -10,9 +11,8 @@ enum { DEFAULT_MAX_TOKENS = 16 }; /* OpenAI's */
 static const char bytes_prefix[] = "bytes:"; /* of a token that is no whole characters */
 
 struct prompt {
-    bough_segment segment;
-    bough_token *tokenised, *listed; /* one of them is the segment's */
-    struct text text;                /* as it was sent, or as its tokens spell it */
+    struct prompt_tokens tokens;
+    struct text text; /* as it was sent, or as its tokens spell it */
 
     /* For an echo with log-probabilities: its tokens' entries, and where the next one starts. */
     struct choice echo;
@@ -31,8 +31,7 @@ static void release(struct generation *generation)
     struct completion *completion = (struct completion *)generation;
     for (size_t i = 0; i < completion->n_prompts; i++) {
         struct prompt *prompt = &completion->prompts[i];
-        bough_free(prompt->tokenised);
-        free(prompt->listed);
+        prompt_tokens_release(&prompt->tokens);
         text_release(&prompt->text);
         choice_release(&prompt->echo);
     }
@@ -45,10 +44,10 @@ static void release(struct generation *generation)
 static void spell_tokens(const bough_model *model, struct prompt *prompt)
 {
     struct text joined = {0};
-    for (size_t i = 0; i < prompt->segment.n; i++) {
+    for (size_t i = 0; i < prompt->tokens.segment.n; i++) {
         const char *bytes;
         size_t n_bytes;
-        if (bough_token_get_bytes(model, prompt->listed[i], &bytes, &n_bytes) == BOUGH_OK)
+        if (bough_token_get_bytes(model, prompt->tokens.listed[i], &bytes, &n_bytes) == BOUGH_OK)
             text_add(&joined, bytes, n_bytes);
     }
     text_add_lossy(&prompt->text, joined.bytes, joined.n_bytes);
@@ -57,15 +56,15 @@ static void spell_tokens(const bough_model *model, struct prompt *prompt)
 }
 
 /* OpenAI starts a new document after no prompt. Where no BOS does that, its separator may. */
-static bough_status start_document(const bough_model *model, struct prompt *prompt)
+static bough_status start_document(const bough_model *model, struct prompt_tokens *tokens)
 {
     static const char separator[] = "<|endoftext|>";
-    bough_free(prompt->tokenised);
-    prompt->tokenised = NULL;
+    bough_free(tokens->tokenised);
+    tokens->tokenised = NULL;
     size_t n = 0;
     bough_status status = bough_tokenize(model, separator, strlen(separator),
-                                         BOUGH_TOKENIZE_CONTROL, &prompt->tokenised, &n);
-    prompt->segment.n = n == 1;
+                                         BOUGH_TOKENIZE_CONTROL, &tokens->tokenised, &n);
+    tokens->segment = (bough_segment){.tokens = tokens->tokenised, .n = n == 1};
     return status;
 }
 
@@ -73,26 +72,19 @@ static bough_status start_document(const bough_model *model, struct prompt *prom
 static void read_prompt(struct field field, bool add_bos, struct prompt *prompt)
 {
     const bough_model *model = field.call->server->models.model;
-    bough_model_info info;
-    bough_model_get_info(model, &info, sizeof info);
-    const char *text;
-    size_t n_bytes;
+    struct prompt_tokens *tokens = &prompt->tokens;
+    unsigned flags = BOUGH_TOKENIZE_CONTROL | (add_bos ? BOUGH_TOKENIZE_BOS : 0);
     if (json_is_array(field.value)) {
-        if (field_tokens(field, info.n_vocab, &prompt->listed, &prompt->segment.n))
-            spell_tokens(model, prompt);
+        if (prompt_tokens_from_ids(field, tokens)) spell_tokens(model, prompt);
     } else if (!json_is_string(field.value)) {
         field_expect(field, "a string or an array of tokens");
-    } else if (field_bytes(field, &text, &n_bytes) && prompt_may_fit(field, n_bytes)) {
-        unsigned flags = BOUGH_TOKENIZE_CONTROL | (add_bos ? BOUGH_TOKENIZE_BOS : 0);
-        field_check(field, bough_tokenize(model, text, n_bytes, flags, &prompt->tokenised,
-                                          &prompt->segment.n));
-        if (prompt->segment.n == 0 && add_bos) field_check(field, start_document(model, prompt));
-        text_add(&prompt->text, text, n_bytes);
+    } else if (prompt_tokens_from_text(field, flags, tokens)) {
+        if (tokens->segment.n == 0 && add_bos) field_check(field, start_document(model, tokens));
+        text_add(&prompt->text, json_string_value(field.value), json_string_length(field.value));
     }
-    prompt->segment.tokens = prompt->listed ? prompt->listed : prompt->tokenised;
     prompt->echo.call = field.call;
     if (prompt->text.failed) call_out_of_memory(field.call);
-    if (prompt->segment.n == 0) field_refuse(field, "is empty");
+    if (tokens->segment.n == 0) field_refuse(field, "is empty");
 }
 
 static void read_prompts(struct field field, struct completion *completion)
@@ -156,7 +148,7 @@ static void score_prompt(struct generation *generation, size_t index,
     /* A tokeniser may add a token or a space, which the text then lacks. */
     const char *bytes = token->bytes;
     size_t n_bytes = token->n_bytes;
-    if (!prompt->listed && !continues_with(prompt, bytes, n_bytes)) {
+    if (!prompt->tokens.listed && !continues_with(prompt, bytes, n_bytes)) {
         bool has_space = bytes[0] == ' ' && continues_with(prompt, bytes + 1, n_bytes - 1);
         n_bytes = has_space ? n_bytes - 1 : 0;
         bytes += has_space;
@@ -251,6 +243,6 @@ void route_completions(struct call *call)
     struct generation *generation = &completion->generation;
     if (!format_compile(call, &generation->settings)) return;
     for (size_t i = 0; i < completion->n_prompts; i++)
-        if (!generation_submit(generation, &completion->prompts[i].segment, 1)) return;
+        if (!generation_submit(generation, &completion->prompts[i].tokens.segment, 1)) return;
     generation_answer(generation);
 }

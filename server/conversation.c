@@ -1,5 +1,7 @@
 #include "conversation.h"
 
+#include "prompt.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,11 +18,15 @@ void conversation_release(struct conversation *conversation)
     bough_reply_form_free(conversation->form);
 }
 
-static char *dump(struct call *call, const json_t *value)
+/* A value for the template, which may put all of it in the prompt. `field` is blamed for that. */
+static char *dump(struct field field, const json_t *value)
 {
-    if (!call_is_well(call)) return NULL;
+    if (!call_is_well(field.call)) return NULL;
     char *text = json_dumps(value, JSON_COMPACT);
-    if (!text) call_out_of_memory(call);
+    if (text)
+        prompt_may_fit(field, strlen(text));
+    else
+        call_out_of_memory(field.call);
     return text;
 }
 
@@ -81,8 +87,7 @@ static void read_messages(struct field messages, struct conversation *conversati
     if (json_array_size(messages.value) == 0) field_refuse(messages, "is empty");
     for (size_t i = 0; i < json_array_size(messages.value); i++)
         read_message(field_item(&messages, i), conversation);
-    conversation->messages = dump(messages.call, messages.value);
-    if (conversation->messages) prompt_may_fit(messages, strlen(conversation->messages));
+    conversation->messages = dump(messages, messages.value);
 }
 
 static void read_end(const struct field *body, struct conversation *conversation)
@@ -116,7 +121,7 @@ static void read_variables(const struct field *body, struct conversation *conver
     struct field named = field_get(body, "chat_template_kwargs");
     if (field_is_object(named)) failed |= json_object_update(variables, named.value);
     if (failed) call_out_of_memory(body->call);
-    conversation->variables = dump(body->call, variables);
+    conversation->variables = dump(named, variables);
     json_decref(variables);
 }
 
@@ -155,10 +160,15 @@ static void read_allowed_tools(struct field allowed, const struct field *tools,
     if (!field_is_array(list)) return;
     if (json_array_size(list.value) > BOUGH_MAX_TOOLS) field_refuse(list, "has too many tools");
     json_t *callable = json_array();
-    for (size_t i = 0; i < json_array_size(list.value) && call_is_well(list.call); i++)
-        if (json_array_append(callable, find_tool(tools, field_item(&list, i))) != 0)
-            call_out_of_memory(list.call);
-    conversation->callable_tools = dump(list.call, callable);
+    for (size_t i = 0; i < json_array_size(list.value) && call_is_well(list.call); i++) {
+        json_t *tool = find_tool(tools, field_item(&list, i));
+        /* Each would be one more copy of the tool's whole schema. */
+        for (size_t j = 0; j < i; j++)
+            if (json_array_get(callable, j) == tool)
+                field_refuse(list, "items %zu and %zu are the same", j, i);
+        if (json_array_append(callable, tool) != 0) call_out_of_memory(list.call);
+    }
+    conversation->callable_tools = dump(list, callable);
     json_decref(callable);
 }
 
@@ -188,7 +198,7 @@ static void read_tools(const struct field *body, struct conversation *conversati
     if (n_tools > BOUGH_MAX_TOOLS)
         field_refuse(tools, "has %zu tools, and the limit is %d", n_tools, BOUGH_MAX_TOOLS);
     for (size_t i = 0; i < n_tools; i++) read_tool_name(field_item(&tools, i));
-    if (n_tools > 0) conversation->tools = dump(body->call, tools.value);
+    if (n_tools > 0) conversation->tools = dump(tools, tools.value);
     read_tool_choice(field_get(body, "tool_choice"), &tools, conversation);
     bool parallel = true;
     field_bool(field_get(body, "parallel_tool_calls"), &parallel);
@@ -278,9 +288,7 @@ static bool make_form(struct call *call, const struct format *format,
                  format->name.text);
 }
 
-/* Encoding takes seconds, so it comes after every other check, and ends once the prompt is too
- * long.
- */
+/* Encoding takes seconds, so it comes after all other checks, and stops at a full context. */
 static bool encode_pictures(struct call *call, struct conversation *conversation)
 {
     size_t n_cells = 0, context = scheduler_context(call->server->models.scheduler);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum { MAX_BIAS = 100, MAX_BIAS_ENTRIES = 1024 };
-enum { MAX_BYTES_A_TOKEN = 128, ALWAYS_TOKENISED_BYTES = 1 << 20 };
 
 void settings_init(struct settings *settings)
 {
@@ -180,15 +179,4 @@ void settings_take(const struct field *body, int64_t least_max_tokens, struct se
     read_stream(body, settings);
     settings->unit = search_read(field_get(body, "search"), settings);
     settings_take_sampling(body, settings);
-}
-
-bool prompt_may_fit(struct field prompt, size_t n_bytes)
-{
-    size_t context = scheduler_context(prompt.call->server->models.scheduler);
-    if (n_bytes <= ALWAYS_TOKENISED_BYTES || n_bytes / MAX_BYTES_A_TOKEN <= context) return true;
-    char message[128];
-    snprintf(message, sizeof message, "has %zu bytes of text, and the context has %zu tokens",
-             n_bytes, context);
-    struct field_name name = field_name(&prompt);
-    return call_check(prompt.call, name.text, BOUGH_ECONTEXT, message);
 }

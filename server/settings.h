@@ -36,10 +36,6 @@ void settings_take_sampling(const struct field *body, struct settings *settings)
 /* As /v1/completions spells them. */
 void settings_take_logprobs(const struct field *body, struct settings *settings);
 
-/* Refuses a prompt's text that is far too long for the context, which would take seconds to
- * tokenise. */
-bool prompt_may_fit(struct field prompt, size_t n_bytes);
-
 void format_read(const struct field *body, struct format *format);
 
 /* Sets the request's grammar, for bough_grammar_free(), if there is a format. */

@@ -1,14 +1,14 @@
 /* The routes that have tokens read, in chunks beside other requests: a new root, and appending. */
 #include "conversation.h"
+#include "prompt.h"
 #include "trees/job.h"
 #include "trees/routes.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
 struct reading {
     struct job job;
-    bough_segment segment;
-    bough_token *tokenised, *listed; /* one of them is the segment's */
+    struct prompt_tokens tokens;
     struct conversation conversation;
     bool is_chat;
 
@@ -19,25 +19,16 @@ struct reading {
 static void release(struct job *job)
 {
     struct reading *reading = (struct reading *)job;
-    bough_free(reading->tokenised);
-    free(reading->listed);
+    prompt_tokens_release(&reading->tokens);
     conversation_release(&reading->conversation);
 }
 
 static void read_tokens(struct field field, bool is_list, unsigned flags, struct reading *reading)
 {
-    const bough_model *model = field.call->server->models.model;
-    bough_model_info info;
-    bough_model_get_info(model, &info, sizeof info);
-    const char *text;
-    size_t n_bytes;
-    if (is_list)
-        field_tokens(field, info.n_vocab, &reading->listed, &reading->segment.n);
-    else if (field_bytes(field, &text, &n_bytes))
-        field_check(field, bough_tokenize(model, text, n_bytes, flags, &reading->tokenised,
-                                          &reading->segment.n));
-    reading->segment.tokens = is_list ? reading->listed : reading->tokenised;
-    if (reading->segment.n == 0) field_refuse(field, "is empty");
+    struct prompt_tokens *tokens = &reading->tokens;
+    bool is_read = is_list ? prompt_tokens_from_ids(field, tokens)
+                           : prompt_tokens_from_text(field, flags, tokens);
+    if (is_read && tokens->segment.n == 0) field_refuse(field, "is empty");
 }
 
 /* Of two fields that exclude each other, the first unless only the second is there. */
@@ -50,7 +41,7 @@ static struct field either(const struct field *body, const char *key, const char
 
 /* ---- A root ---- */
 
-/* A prompt is read as /v1/completions reads it. */
+/* As in /v1/completions, a prompt's text may name control tokens. */
 static void read_root(const struct field *body, void *user)
 {
     struct reading *reading = user;
@@ -131,7 +122,7 @@ void route_plant(struct call *call)
     struct conversation *conversation = &reading->conversation;
     if (!reading->is_chat) {
         if (format_compile(call, &given->settings))
-            job_run(&reading->job, &hooks, &reading->segment, 1, "prompt");
+            job_run(&reading->job, &hooks, &reading->tokens.segment, 1, "prompt");
     } else if (conversation_lay_out(call, &given->settings.format, conversation)) {
         given->form = conversation->form;
         conversation->form = NULL;
@@ -146,7 +137,7 @@ void route_plant(struct call *call)
 
 static const char *appended_key(const struct reading *reading)
 {
-    return reading->listed ? "tokens" : "text";
+    return reading->tokens.listed ? "tokens" : "text";
 }
 
 static void read_appended(const struct field *body, void *user)
@@ -157,14 +148,14 @@ static void read_appended(const struct field *body, void *user)
 
 static bool has_room(struct call *call, const struct reading *reading, const struct node *node)
 {
-    size_t n_tokens = node_info(node).n_tokens + reading->segment.n;
+    size_t n_tokens = node_info(node).n_tokens + reading->tokens.segment.n;
     size_t n_context = node->tree->forest->n_context;
     char message[128];
     snprintf(message, sizeof message, "the branch would have %zu tokens, and the context has %zu",
              n_tokens, n_context);
     return call_check(call, appended_key(reading), n_tokens > n_context ? BOUGH_ECONTEXT : BOUGH_OK,
                       message) &&
-           forest_allows(call, 0, tree_count_tokens(node->tree) + reading->segment.n);
+           forest_allows(call, 0, tree_count_tokens(node->tree) + reading->tokens.segment.n);
 }
 
 /* A format that is under way has to see the tokens. One that has ended starts again after them. */
@@ -178,8 +169,8 @@ static bough_status prepare_stem(struct reading *reading, bough_branch stem)
     reading->restarts_format =
         info.has_grammar && info.complete && (must_end || node->finish == BOUGH_FINISH_STOP);
     if (!info.has_grammar || reading->restarts_format) return status;
-    for (size_t i = 0; i < reading->segment.n && status == BOUGH_OK; i++)
-        status = bough_branch_accept(tree, stem, reading->segment.tokens[i]);
+    for (size_t i = 0; i < reading->tokens.segment.n && status == BOUGH_OK; i++)
+        status = bough_branch_accept(tree, stem, reading->tokens.segment.tokens[i]);
     return status;
 }
 
@@ -197,7 +188,7 @@ static bough_status begin_append(struct task *task, void *user)
         return job_status(user);
     task_extend(task, stem);
     reading->node = node;
-    node_claim(node, task, 0, node_info(node).n_tokens + reading->segment.n);
+    node_claim(node, task, 0, node_info(node).n_tokens + reading->tokens.segment.n);
     call_check(call, appended_key(reading), prepare_stem(reading, stem), NULL);
     return job_status(user);
 }
@@ -233,5 +224,5 @@ void route_append(struct call *call)
         .begin = begin_append, .read = take_over, .end = end_append};
     struct reading *reading = job_create(call, sizeof *reading, release);
     if (reading && fields_read(call, read_appended, reading))
-        job_run(&reading->job, &hooks, &reading->segment, 1, appended_key(reading));
+        job_run(&reading->job, &hooks, &reading->tokens.segment, 1, appended_key(reading));
 }

@@ -6,6 +6,7 @@ import struct
 
 import jsonschema
 import pytest
+from branching import ROOTS, plant
 from serving import CHAT, COMP, HELLO, TOOLS, forced, named, serve, tool
 from variants import write_variant
 
@@ -79,13 +80,24 @@ def test_b20_the_context_is_never_cut_in_silence(thinker):
     assert "400" in error["message"] and "256" in error["message"]
     assert (error["param"], error["code"]) == ("prompt", "context_length_exceeded")
     thinker.refusal(CHAT, "messages", messages=[{"role": "user", "content": "1" * 400}])
-    assert "bytes" in thinker.refusal(COMP, "prompt", prompt="a " * 10**6)
-    long = [{"role": "user", "content": "a " * 10**6}]
-    assert "bytes" in thinker.refusal(CHAT, "messages", messages=long)
     reply = thinker.complete(prompt=[100] * 240, max_tokens=100, ignore_eos=True)
     assert reply["choices"][0]["finish_reason"] == "length"
     assert reply["usage"]["completion_tokens"] in (16, 17)
     assert thinker.complete(**forced("ok"))["choices"][0]["text"] == "ok"
+
+
+def test_a_text_that_is_far_too_long_is_refused_before_it_is_tokenised(thinker):
+    text, root = "a " * 600_000, plant(thinker)
+    for path, param, value in [
+        (COMP, "prompt", text),
+        (CHAT, "messages", [{"role": "user", "content": text}]),
+        (CHAT, "tools", [tool("dig", spade={"description": text})]),
+        (CHAT, "chat_template_kwargs", {"notes": text}),
+        (ROOTS, "prompt", text),
+        (f"{root.path}/append", "text", text),
+    ]:
+        assert "bytes of text" in thinker.refusal(path, param, **{param: value})
+    root.prune()
 
 
 def test_b31_two_calls_stream_by_index(server):
@@ -122,6 +134,8 @@ def test_b33_tool_choice(server):
     (other,) = set(SCHEMAS) - {favourite}
     allowed = {"mode": "required", "tools": [named(other)]}
     assert called({"type": "allowed_tools", "allowed_tools": allowed}) == [other]
+    twice = {"type": "allowed_tools", "allowed_tools": allowed | {"tools": [named(other)] * 2}}
+    server.refusal(CHAT, "tool_choice.allowed_tools.tools", **ask, tool_choice=twice)
     assert "tool_calls" not in message(server.chat(tools=TOOLS, tool_choice="none", max_tokens=4))
     server.refusal(CHAT, "tool_choice", tool_choice="required")
 
