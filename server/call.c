@@ -1,7 +1,7 @@
 #include "call.h"
 
-#include "http.h"
 #include "routes.h"
+#include "sched/clock.h"
 
 #include <math.h>
 #include <microhttpd.h>
@@ -200,13 +200,12 @@ void call_add_event(struct call *call, json_t *value)
 static void await_events(struct call *call)
 {
     double quiet_seconds = fmin(MAX_QUIET_SECONDS, call->server->options.idle_seconds / 4.0);
-    struct timespec start;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = clock_seconds();
     call->unsent.n_bytes = call->n_sent = 0;
     while (call->more && call->unsent.n_bytes == 0 && !call->unsent.failed) {
         if (!call_is_well(call) || !call->more(call))
             call->more = NULL;
-        else if (call->unsent.n_bytes == 0 && seconds_since(&start) >= quiet_seconds)
+        else if (call->unsent.n_bytes == 0 && clock_seconds() - start >= quiet_seconds)
             text_print(&call->unsent, ":\n\n");
     }
 }

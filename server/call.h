@@ -41,7 +41,7 @@ struct call {
     unsigned status;    /* that was answered with, or 0 */
     bool closes;        /* the connection ends with it */
     bool is_read;       /* to its body's end */
-    struct timespec started;
+    double started;     /* by clock_seconds() */
     struct text received, unsent;
     size_t n_received, n_sent;
     bool (*more)(struct call *call);

@@ -2,6 +2,7 @@
 
 #include "metrics.h"
 #include "routes.h"
+#include "sched/clock.h"
 
 #include <microhttpd.h>
 #include <poll.h>
@@ -14,15 +15,9 @@ enum {
     LINGER_MS = 2000,
     STACK_BYTES = 8 << 20, /* the parsers recurse, and not every libc gives a thread this much */
     HEADER_BYTES = 64 << 10,
-    MAX_DISCARDED_BYTES = 256 << 20
+    MAX_DISCARDED_BYTES = 256 << 20,
+    MAX_JSON_VALUES = 1 << 21 /* in one body; each takes Jansson up to some hundred bytes */
 };
-
-double seconds_since(const struct timespec *start)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)(now.tv_sec - start->tv_sec) + (double)(now.tv_nsec - start->tv_nsec) / 1e9;
-}
 
 static const char *header(const struct call *call, const char *name)
 {
@@ -134,9 +129,9 @@ static bool parse_body(struct call *call)
         json += 3;
         n_bytes -= 3;
     }
-    if (count_values(json, n_bytes) > HTTP_MAX_JSON_VALUES)
-        return call_fail(call, 413, "body_too_large", "the body has over %zu JSON values",
-                         HTTP_MAX_JSON_VALUES);
+    if (count_values(json, n_bytes) > MAX_JSON_VALUES)
+        return call_fail(call, 413, "body_too_large", "the body has over %d JSON values",
+                         MAX_JSON_VALUES);
     json_error_t error;
     call->body = json_loadb(json, n_bytes, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
     text_release(&call->received);
@@ -160,7 +155,7 @@ static struct call *begin(struct server *server, struct MHD_Connection *connecti
     call->connection = connection;
     call->socket =
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    clock_gettime(CLOCK_MONOTONIC, &call->started);
+    call->started = clock_seconds();
     server->n_calls++;
     return call;
 }
@@ -204,13 +199,12 @@ static enum MHD_Result on_request(void *server, struct MHD_Connection *connectio
  * why it was refused. */
 static void linger(int socket)
 {
-    struct timespec start;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = clock_seconds();
     shutdown(socket, SHUT_WR);
     char discarded[16 << 10];
     struct pollfd watch = {.fd = socket, .events = POLLIN};
     for (;;) {
-        int left_ms = LINGER_MS - (int)(1e3 * seconds_since(&start));
+        int left_ms = LINGER_MS - (int)(1e3 * (clock_seconds() - start));
         if (left_ms <= 0 || poll(&watch, 1, left_ms) <= 0) return;
         if (recv(socket, discarded, sizeof discarded, 0) <= 0) return;
     }
@@ -223,7 +217,7 @@ static void log_call(const struct call *call, unsigned status)
     const struct route *route = call->route;
     const char *note = status == MHD_HTTP_INTERNAL_SERVER_ERROR ? call->fault.message : call->note;
     fprintf(stderr, "%s %s %u %.0f ms%s%s\n", route ? route->method : "-",
-            route ? route->path : "-", status, 1e3 * seconds_since(&call->started),
+            route ? route->path : "-", status, 1e3 * (clock_seconds() - call->started),
             note[0] ? ", " : "", note);
 }
 

@@ -4,14 +4,8 @@
 
 #include "state.h"
 
-/* The most values in one body, each of which takes Jansson up to some hundred bytes. */
-#define HTTP_MAX_JSON_VALUES ((size_t)1 << 21)
-
 /* Starts a daemon on the server's listener, with a thread for each connection. NULL on failure. */
 struct MHD_Daemon *http_start(struct server *server);
 void http_stop(struct MHD_Daemon *daemon);
-
-/* Seconds on the monotonic clock. */
-double seconds_since(const struct timespec *start);
 
 #endif

@@ -1,6 +1,7 @@
 #include "http.h"
 #include "metrics.h"
 #include "pictures.h"
+#include "sched/clock.h"
 #include "trees/routes.h"
 
 #include <errno.h>
@@ -106,10 +107,9 @@ bool server_is_loopback(const struct server *server)
 
 bool server_drain(struct server *server, int timeout_ms)
 {
-    struct timespec start;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = clock_seconds();
     server->draining = true;
-    while (server->n_calls > 0 && 1e3 * seconds_since(&start) < timeout_ms)
+    while (server->n_calls > 0 && 1e3 * (clock_seconds() - start) < timeout_ms)
         nanosleep(&(struct timespec){.tv_nsec = WATCH_MS * 1000000L}, NULL);
     return server->n_calls == 0;
 }

@@ -6,6 +6,7 @@
 #define SERVER_SCHED_INNER_H
 
 #include "sched/cache.h"
+#include "sched/clock.h"
 #include "sched/kept.h"
 
 #include <pthread.h>
@@ -144,11 +145,9 @@ struct scheduler {
 
 /* ---- scheduler.c ------------------------------------------------------------------------- */
 
-double clock_seconds(void);
-
 void condition_init(pthread_cond_t *condition);
 
-/* With the lock held. False once `deadline`, a time on the clock above or infinity, has passed. */
+/* With the lock held. False once `deadline`, from clock_seconds() or infinity, has passed. */
 bool condition_wait(struct scheduler *scheduler, pthread_cond_t *condition, double deadline);
 
 /* With the lock held. */

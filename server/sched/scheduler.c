@@ -16,13 +16,6 @@ enum { CACHED_TOKENS_PER_CELL = 8 };
 const double scheduler_bucket_seconds[SCHEDULER_N_BUCKETS] = {0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
                                                               1,    2.5,   5,    10,  30,   120};
 
-double clock_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 void condition_init(pthread_cond_t *condition)
 {
     pthread_condattr_t attributes;

@@ -2,7 +2,7 @@
 #include "trees/forest.h"
 
 #include "compute.h"
-#include "http.h"
+#include "sched/clock.h"
 #include "trees/routes.h"
 
 #include <errno.h>
@@ -19,7 +19,7 @@ static int compare_ids(const void *a, const void *b)
 
 void tree_touch(struct tree *tree)
 {
-    clock_gettime(CLOCK_MONOTONIC, &tree->used);
+    tree->used = clock_seconds();
     TAILQ_REMOVE(&tree->forest->trees, tree, link);
     TAILQ_INSERT_TAIL(&tree->forest->trees, tree, link);
 }
@@ -169,7 +169,7 @@ static double tend(bough_tree *branches, size_t *n_branches, void *user)
     for (struct tree *tree = TAILQ_FIRST(&forest->trees), *next; tree; tree = next) {
         next = TAILQ_NEXT(tree, link);
         if (tree->n_busy > 0) continue;
-        double seconds = forest->max_seconds - seconds_since(&tree->used);
+        double seconds = forest->max_seconds - (clock_seconds() - tree->used);
         if (seconds > 0) {
             left = seconds;
             break;

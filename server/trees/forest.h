@@ -45,7 +45,7 @@ struct tree {
     struct forest *forest;
     struct node *root;
     size_t n_prompt, n_nodes, n_busy;
-    struct timespec used;
+    double used; /* by clock_seconds() */
     TAILQ_ENTRY(tree) link;
 };
 

@@ -1,4 +1,5 @@
 /* The routes "generate" and "grow": their fields, and which branches they take. */
+#include "sched/clock.h"
 #include "trees/gather.h"
 #include "trees/growing.h"
 #include "trees/routes.h"
@@ -95,7 +96,7 @@ static bough_status begin(struct task *task, void *user)
     struct growing *growing = user;
     struct call *call = &growing->job.inner;
     growing->job.running = task;
-    clock_gettime(CLOCK_MONOTONIC, &growing->began);
+    growing->began = clock_seconds();
     struct node *node = forest_find(call, call->capture);
     if (!node) return job_status(user);
     growing->tree = node->tree;

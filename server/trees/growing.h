@@ -25,8 +25,8 @@ struct growing {
     struct node *searched; /* busy while a search runs from it */
     struct shoot shoots[TASK_MAX_CHOICES];
     size_t n_shoots;
-    struct tree *tree; /* it cannot end while one of its branches is this task's */
-    struct timespec began, told;
+    struct tree *tree;  /* it cannot end while one of its branches is this task's */
+    double began, told; /* by clock_seconds() */
     double telling_seconds;
 };
 

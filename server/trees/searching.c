@@ -1,6 +1,6 @@
 /* A search from a branch, whose best results become its children. */
 #include "choice.h"
-#include "http.h"
+#include "sched/clock.h"
 #include "trees/growing.h"
 
 #define SEARCH_NEWS_SECONDS 0.1
@@ -49,7 +49,7 @@ void searching_start(struct growing *growing, struct node *node, size_t max_toke
 static void tell_explored(struct growing *growing, bough_search *search,
                           const bough_search_info *info)
 {
-    clock_gettime(CLOCK_MONOTONIC, &growing->told);
+    growing->told = clock_seconds();
     char *text = NULL;
     size_t n_bytes = 0;
     bough_search_write_tree(search, BOUGH_SEARCH_JSON, &text, &n_bytes);
@@ -62,7 +62,7 @@ static void tell_explored(struct growing *growing, bough_search *search,
                        describe_count(info->budget_tokens), "nodes",
                        json_object_get(explored, "nodes")));
     json_decref(explored);
-    growing->telling_seconds = seconds_since(&growing->told);
+    growing->telling_seconds = clock_seconds() - growing->told;
 }
 
 /* A search leaves no branches, so its results are read again, token by token and all in the same
@@ -96,7 +96,7 @@ bough_status searching_step(bough_search *search, void *user)
     bough_search_get_info(search, &info, sizeof info);
     bool is_over = info.end != BOUGH_SEARCH_RUNNING;
     bool is_due =
-        seconds_since(&growing->told) >= MAX(SEARCH_NEWS_SECONDS, 10 * growing->telling_seconds);
+        clock_seconds() - growing->told >= MAX(SEARCH_NEWS_SECONDS, 10 * growing->telling_seconds);
     if (growing->job.given->settings.stream &&
         (is_over || (is_due && task_is_heard(growing->job.running))))
         tell_explored(growing, search, &info);

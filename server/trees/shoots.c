@@ -1,6 +1,6 @@
 /* Branches as they grow: from being claimed, through each token, to their release. */
 #include "choice.h"
-#include "http.h"
+#include "sched/clock.h"
 #include "trees/growing.h"
 
 /* ---- The end of a shoot ---- */
@@ -113,7 +113,7 @@ void shoots_end(const struct task_usage *usage, bool failed, void *user)
     job_tell(user,
              json_pack("{s:s, s:s, s:o, s:f, s:o}", "type", "done", "text", "", "completion_tokens",
                        describe_count(usage->n_generated), "seconds",
-                       seconds_since(&growing->began), "cells", describe_cells(growing->tree)));
+                       clock_seconds() - growing->began, "cells", describe_cells(growing->tree)));
 }
 
 /* ---- The start of the shoots ---- */
