@@ -20,12 +20,7 @@ static void read_request(const struct field *body, void *user)
     struct chat *chat = user;
     struct settings *settings = &chat->generation.settings;
     conversation_read(body, &chat->conversation);
-    field_bool(field_get(body, "logprobs"), &settings->with_logprobs);
-    struct field top = field_get(body, "top_logprobs");
-    int32_t n_top = 0;
-    field_int(top, 0, TASK_MAX_TOP, &n_top);
-    if (n_top > 0 && !settings->with_logprobs) field_refuse(top, "needs logprobs");
-    settings->request.n_top = (size_t)n_top;
+    settings_take_logprobs(body, false, settings);
     settings_take(body, 1, settings);
 }
 

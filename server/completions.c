@@ -117,7 +117,7 @@ static void read_request(const struct field *body, void *user)
         call_out_of_memory(body->call);
     struct field prompt = field_need(field_get(body, "prompt"));
     settings->request.max_tokens = DEFAULT_MAX_TOKENS;
-    settings_take_logprobs(body, settings);
+    settings_take_logprobs(body, true, settings);
     settings_take(body, 0, settings);
     field_bool(field_get(body, "echo"), &completion->echo);
     settings->request.score_prompt = completion->echo && settings->with_logprobs;

@@ -33,19 +33,12 @@ static void read_text(struct field field, bough_grammar_kind kind, struct format
         text_add(&format->source, text, n_bytes);
 }
 
-static int add_dumped(const char *bytes, size_t n_bytes, void *text)
-{
-    text_add(text, bytes, n_bytes);
-    return 0;
-}
-
 static void read_schema(struct field field, struct format *format)
 {
     if (json_is_string(field.value))
         read_text(field, BOUGH_GRAMMAR_SCHEMA, format);
     else if (field_is_object(field) && claim(field, BOUGH_GRAMMAR_SCHEMA, format))
-        format->source.failed |=
-            json_dump_callback(field.value, add_dumped, &format->source, 0) != 0;
+        text_dump(&format->source, field.value, 0);
 }
 
 static void take_any_object(struct field field, struct format *format)

@@ -151,12 +151,11 @@ static void read_stops(struct field stop, bough_unit unit, bough_tracker **track
         field_check(stop, bough_tracker_create(&options, tracker));
 }
 
-/* A count, as OpenAI has it here, or a switch as in a chat. */
-void settings_take_logprobs(const struct field *body, struct settings *settings)
+void settings_take_logprobs(const struct field *body, bool takes_count, struct settings *settings)
 {
     struct field logprobs = field_get(body, "logprobs"), top = field_get(body, "top_logprobs");
     int32_t n_top = 0;
-    if (json_is_boolean(logprobs.value))
+    if (!takes_count || json_is_boolean(logprobs.value))
         field_bool(logprobs, &settings->with_logprobs);
     else
         settings->with_logprobs = field_int(logprobs, 0, TASK_MAX_TOP, &n_top);

@@ -27,14 +27,14 @@ struct settings {
 void settings_init(struct settings *settings);
 void settings_release(struct settings *settings);
 
-/* Reads all but the log-probabilities, which each route spells in its own way and sets first. */
+/* Reads all but the log-probabilities, which have to be taken first. */
 void settings_take(const struct field *body, int64_t least_max_tokens, struct settings *settings);
 
 /* The part of them that says how tokens are picked: sampling, bias, format and stop strings. */
 void settings_take_sampling(const struct field *body, struct settings *settings);
 
-/* As /v1/completions spells them. */
-void settings_take_logprobs(const struct field *body, struct settings *settings);
+/* `logprobs` is a switch, and outside a chat it may be the count of alternatives instead. */
+void settings_take_logprobs(const struct field *body, bool takes_count, struct settings *settings);
 
 void format_read(const struct field *body, struct format *format);
 

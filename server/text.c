@@ -45,10 +45,14 @@ static int add_dumped(const char *bytes, size_t n_bytes, void *text)
     return 0;
 }
 
+void text_dump(struct text *text, const json_t *value, size_t flags)
+{
+    if (!value || json_dump_callback(value, add_dumped, text, flags) != 0) text->failed = true;
+}
+
 void text_add_json(struct text *text, json_t *value)
 {
-    size_t flags = JSON_COMPACT | JSON_REAL_PRECISION(FLOAT_DIGITS);
-    if (!value || json_dump_callback(value, add_dumped, text, flags) != 0) text->failed = true;
+    text_dump(text, value, JSON_COMPACT | JSON_REAL_PRECISION(FLOAT_DIGITS));
     json_decref(value);
 }
 

@@ -15,7 +15,10 @@ struct text {
 void text_add(struct text *text, const char *bytes, size_t n_bytes);
 __attribute__((format(printf, 2, 3))) void text_print(struct text *text, const char *format, ...);
 
-/* Adds the value on one line, and gives up the caller's hold on it. NULL is a failure. */
+/* Adds the value, with the flags of json_dumps(). NULL is a failure. */
+void text_dump(struct text *text, const json_t *value, size_t flags);
+
+/* The same as an answer has it, on one line. Gives up the caller's hold on the value. */
 void text_add_json(struct text *text, json_t *value);
 
 void text_release(struct text *text);

@@ -125,7 +125,7 @@ static void read_request(const struct field *body, void *user)
     struct growing *growing = user;
     struct settings *settings = &growing->job.given->settings;
     settings->request.max_tokens = DEFAULT_MAX_TOKENS;
-    settings_take_logprobs(body, settings);
+    settings_take_logprobs(body, true, settings);
     settings_take(body, 0, settings);
     given_note(growing->job.given, body);
     struct field prompt = field_any(body, "prompt", "messages", NULL);

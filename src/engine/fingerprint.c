@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "engine/header.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <llama.h>
@@ -81,9 +81,9 @@ static bough_status add_file(bough_model *model, const char *path)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     bool read = fd >= 0 && mix_samples(&model->fingerprint, fd, llama_model_size(model->llama));
-    if (!read) error_set("cannot read %s: %s", path, strerror(errno));
+    bough_status status = read ? BOUGH_OK : header_cannot_read(path);
     if (fd >= 0) close(fd);
-    return read ? BOUGH_OK : BOUGH_EIO;
+    return status;
 }
 
 bough_status fingerprint_add_weights(bough_model *model, const char *path)

@@ -21,22 +21,15 @@ enum {
     MAX_GROWTH = 3 /* each part takes as many bytes as the syllable */
 };
 
-static char *put_jamo(char *out, uint32_t jamo)
-{
-    *out++ = (char)(0xE0 | jamo >> 12);
-    *out++ = (char)(0x80 | (jamo >> 6 & 0x3F));
-    *out++ = (char)(0x80 | (jamo & 0x3F));
-    return out;
-}
-
 static char *put_character(char *out, const char *character, size_t length)
 {
     uint32_t syllable = utf8_code_point(character, length) - FIRST_SYLLABLE;
     if (syllable >= N_LEADS * N_VOWELS * N_TAILS)
         return (char *)memcpy(out, character, length) + length;
-    out = put_jamo(out, FIRST_LEAD + syllable / (N_VOWELS * N_TAILS));
-    out = put_jamo(out, FIRST_VOWEL + syllable / N_TAILS % N_VOWELS);
-    return syllable % N_TAILS ? put_jamo(out, FIRST_TAIL + syllable % N_TAILS) : out;
+    out += utf8_encode(FIRST_LEAD + syllable / (N_VOWELS * N_TAILS), out);
+    out += utf8_encode(FIRST_VOWEL + syllable / N_TAILS % N_VOWELS, out);
+    if (syllable % N_TAILS) out += utf8_encode(FIRST_TAIL + syllable % N_TAILS, out);
+    return out;
 }
 
 bough_status wordpiece_normalize(const char *text, size_t n_bytes, char **plain, size_t *n_plain)

@@ -22,7 +22,7 @@ function refusal(error, status) {
 }
 
 // `body` is a Blob, or a value for JSON.
-export async function send(method, path, body, signal) {
+async function send(method, path, body, signal) {
   const isBlob = body instanceof Blob;
   const type = isBlob ? "application/octet-stream" : "application/json";
   const headers = { ...keyHeaders(), ...(body && { "Content-Type": type }) };
