@@ -19,9 +19,7 @@ struct field {
 struct field field_get(const struct field *object, const char *key);
 struct field field_item(const struct field *array, size_t index);
 
-/* The first that is given among a field's spellings, which end in NULL. Two that differ are
- * refused.
- */
+/* The first that is given of a field's spellings, which end in NULL. They may not differ. */
 __attribute__((sentinel)) struct field field_any(const struct field *object, const char *key, ...);
 
 struct field_name {

@@ -4,8 +4,7 @@
 
 #include "fields.h"
 
-/* Of a watched body's unread fields, takes those that change nothing and refuses those that would.
- */
+/* Of a watched body's unread fields, takes the harmless ones and refuses the unsupported. */
 void foreign_vet(const struct field *body);
 
 #endif

@@ -42,7 +42,7 @@ struct generation {
 bool generation_is_possible(struct call *call);
 
 /* Makes the call's state: a zeroed struct of `size` bytes that starts with a generation. NULL, with
- * a fault, if the server's model does not generate. */
+ * a fault, without memory or a model that generates. */
 void *generation_create(struct call *call, const struct voice *voice, size_t size);
 
 /* Queues the next prompt, whose segments have to last until the voice's release. */

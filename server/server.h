@@ -4,8 +4,7 @@
 
 #include "sched/scheduler.h"
 
-/* What the routes run on. Everything is borrowed, and any part may be NULL: its routes then say so.
- */
+/* What the routes run on. All is borrowed, and any part may be NULL: its routes then say so. */
 struct server_models {
     const char *name; /* of the main model, which need not generate */
     bough_model *model;

@@ -1,8 +1,7 @@
 /* Tasks on branches that outlive them, and that belong to a keeper.
  *
  * The keeper's data lives on the scheduler's thread, and so needs no lock. It is reached through
- * scheduler_call() and through a task's hooks, and all but the first function here are for those.
- */
+ * scheduler_call() and through a task's hooks, and all functions but the first are for those. */
 #ifndef SERVER_SCHED_KEPT_H
 #define SERVER_SCHED_KEPT_H
 

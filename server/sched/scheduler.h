@@ -31,8 +31,7 @@ struct scheduler_options {
     /* Prompts and replies stay cached for this long: 600 s. At 0 only simultaneous tasks share. */
     double cache_seconds;
     size_t max_cached_tokens; /* beyond them the oldest go first; 0 is eight times the cells */
-    size_t
-        max_backlog; /* unread events at which a task is paused until its reader goes on: 1,024 */
+    size_t max_backlog;       /* unread events at which a task waits for its reader: 1,024 */
 };
 
 void scheduler_options_init(struct scheduler_options *options);
@@ -101,8 +100,7 @@ void task_request_init(struct task_request *request);
 
 enum scheduler_answer {
     SCHEDULER_OK,
-    SCHEDULER_REFUSED, /* see the error: BOUGH_ECONTEXT, with both sizes, if the prompt cannot fit
-                        */
+    SCHEDULER_REFUSED, /* see the error: BOUGH_ECONTEXT, for a prompt that cannot fit */
     SCHEDULER_BUSY,    /* the queue is full */
     SCHEDULER_DRAINING
 };

@@ -51,8 +51,7 @@ struct context {
     int32_t n_sections;
 
     /* Our sequence s is llama.cpp's `ids_each` sequences from s * ids_each on. After them come
-     * `scratch`, which is empty between calls, and on a recurrent model `empty`, which always is.
-     */
+     * `scratch`, empty between calls, and on a recurrent model `empty`, which always is. */
     int32_t ids_each;
     llama_seq_id scratch, empty;
     llama_seq_id ids[BOUGH_MAX_SEQUENCES]; /* 0, 1, 2, ..., for the batch to point at */

@@ -17,8 +17,7 @@ void kept_release(struct kept *kept);
 /* `logits` with minus infinity for every other token. Valid until the next call. */
 const float *kept_logits(struct kept *kept, const float *logits);
 
-/* Moves the first n_tokens values of a row of n_vocab to their tokens' places, and zeroes the rest.
- */
+/* Moves the first n_tokens values of a row of n_vocab to their places, and zeroes the rest. */
 void kept_spread(const struct kept *kept, float *row);
 
 #endif

@@ -31,8 +31,7 @@ struct placement {
 struct placement placement_choose(struct traits traits, struct stream_shape stream,
                                   size_t n_microbatch);
 
-/* The same, with a refusal as a failure that gives the sizes: BOUGH_ELIMIT or BOUGH_EUNSUPPORTED.
- */
+/* The same, with a refusal as BOUGH_ELIMIT or BOUGH_EUNSUPPORTED, which gives the sizes. */
 bough_status placement_check(struct traits traits, struct stream_shape stream, size_t n_microbatch);
 
 struct stream_shape stream_measure(const bough_segment *segments, size_t n_segments);

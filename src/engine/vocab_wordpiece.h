@@ -1,6 +1,6 @@
 /* Where llama.cpp's WordPiece differs from BERT's. Left alone, "café" with its accent as a
- * character of its own, and most words of Korean, Hindi or vowelled Arabic, would get other tokens.
- */
+ * character of its own, and most words of Korean, Hindi or vowelled Arabic, would get other
+ * tokens. */
 #ifndef BOUGH_ENGINE_VOCAB_WORDPIECE_H
 #define BOUGH_ENGINE_VOCAB_WORDPIECE_H
 

@@ -49,8 +49,7 @@ static bough_status check_normaliser(const struct vocabulary *vocabulary)
     return BOUGH_OK;
 }
 
-/* Whether a template is the first `n` pieces of "[CLS] A [SEP] B [SEP]", with BERT's token types.
- */
+/* Whether a template is the first `n` pieces of "[CLS] A [SEP] B [SEP]", with BERT's types. */
 static bool is_bert_template(const json_t *pieces, size_t n, const json_t *cls, const json_t *sep)
 {
     const char *ids[] = {text_of(cls), "A", text_of(sep), "B", text_of(sep)};
@@ -98,8 +97,7 @@ static bough_status set_special_tokens(struct vocabulary *vocabulary)
                  {"mask", field(settings, "mask_token"), false}};
     bough_token id = BOUGH_NO_TOKEN;
     for (size_t i = 0; i < COUNT_OF(roles); i++) {
-        /* llama.cpp would assume bert-base's id for one that is left out, so it is [UNK] instead.
-         */
+        /* llama.cpp would assume bert-base's id for one that is left out, so that is [UNK]. */
         bough_token own = vocabulary_token(vocabulary, roles[i].token);
         if (own == BOUGH_NO_TOKEN && roles[i].needed)
             return FAIL_DAMAGED(vocabulary, "its %s token '%s' is not in the vocabulary",
