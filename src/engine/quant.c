@@ -97,7 +97,8 @@ bough_status quant_convert(const char *from, const char *to, const struct quant 
     pthread_t thread;
     if (pthread_create(&thread, NULL, convert, &job) != 0)
         return FAIL(BOUGH_ENOMEM, "cannot start a thread to quantise on");
-    for (unsigned waits = 0; !atomic_load(&job.finished); waits++) {
+    tick(user);
+    for (unsigned waits = 1; !atomic_load(&job.finished); waits++) {
         if (waits % 10 == 0) tick(user);
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
     }

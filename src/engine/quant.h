@@ -24,7 +24,8 @@ const struct quant *quant_find(const char *name, size_t length);
 bough_status quant_parse(const char *name, const struct quant **quant);
 
 /* Quantises the GGUF `from` into `to`. It can't be stopped. Meanwhile `tick` is called on this
- * thread about ten times a second. BOUGH_EIO leaves the cause in errno, and no message. */
+ * thread, at once and then about ten times a second. BOUGH_EIO leaves the cause in errno, and no
+ * message. */
 bough_status quant_convert(const char *from, const char *to, const struct quant *quant,
                            void (*tick)(void *user), void *user);
 
