@@ -17,7 +17,8 @@ SEEDED_TESTS := $(SEEDED_TESTS)|bias|cuda_standin_bias|kept|corpus|speculate|enc
 SEEDED_TESTS := $(SEEDED_TESTS)|image_file|search_vote|sched_random|reply|drawn_replies|tracker
 
 .PHONY: all install abi wheel demo clean lint screenshot
-.PHONY: test test-tiers test-threads test-ray test-wheel cases compare-images sanitize cuda-test
+.PHONY: test test-tiers test-threads test-limits test-ray test-wheel sanitize cuda-test
+.PHONY: cases compare-images
 .PHONY: soak soak-serve fuzz fuzz-api bench bench-grammar bench-growth accuracy evaluation cuda-bench
 
 # $(call build,FLAGS) configures and builds.
@@ -61,6 +62,10 @@ test-tiers: all
 
 sanitize:
 	@$(MAKE) --no-print-directory test PRESET=sanitize
+
+# Each row of docs/limits.md, under a cap on memory and time.
+test-limits: all
+	@PYTHONPATH='$(CURDIR)/build/python' $(DEPS) tests/support/pytest tests/limits
 
 # The preset builds and runs only what has threads.
 test-threads:

@@ -107,7 +107,9 @@ typedef struct bough_pull_options {
     const char *quant;     /* "q8_0", "f16", "q4_k_m", ...; NULL: the name's own, else "q8_0" */
     const char *cache_dir; /* NULL: $BOUGH_CACHE, $XDG_CACHE_HOME/bough or ~/.cache/bough */
     const char *endpoint;  /* NULL: $HF_ENDPOINT or https://huggingface.co */
-    const char *token;     /* NULL: $HF_TOKEN. Sent to the endpoint alone, never after a redirect */
+    /* NULL: $HF_TOKEN, or else the one that `hf auth login` saved; "": none. It is sent to the
+     * endpoint's scheme, host and port alone, and no more once a redirect has left them. */
+    const char *token;
     bough_pull_progress_fn progress; /* may be NULL */
     void *progress_user;
 } bough_pull_options;
@@ -708,8 +710,9 @@ bough_status bough_branch_rewind(bough_tree *tree, bough_branch branch, size_t n
 
 /* Makes the tokens that a branch has accepted as if they had been prefilled, so that its cells can
  * be the prompt of unrelated work: it is left with no penalty history, metrics, grammar or tracker,
- * and a rewind brings none back. It can have no pending token (BOUGH_EPENDING), and no other branch
- * may share an accepted one (BOUGH_EINVAL). */
+ * and a rewind brings none back, unless it goes to before the first accepted token: a prompt keeps
+ * the grammar and tracker that it was read under. It can have no pending token (BOUGH_EPENDING),
+ * and no other branch may share an accepted one (BOUGH_EINVAL). */
 bough_status bough_branch_forget_accepts(bough_tree *tree, bough_branch branch);
 
 /* When a branch's grammar is asked; see bough_branch_set_grammar_order(). */

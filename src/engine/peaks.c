@@ -56,7 +56,7 @@ static bough_status run_all(struct runner *runners, size_t n, char *memory, doub
         if (error) break;
     }
     for (size_t i = 0; i < n_started; i++) pthread_join(runners[i].thread, NULL);
-    if (error) return FAIL(BOUGH_ENOMEM, "cannot start a thread: %s", strerror(error));
+    if (error) return FAIL(BOUGH_ENOMEM, "no memory for a thread: %s", strerror(error));
 
     for (size_t window = 0; window < N_WINDOWS; window++) {
         double n_done = 0;

@@ -170,8 +170,7 @@ bough_status bough_tokenize(const bough_model *model, const char *text, size_t n
     REQUIRE(text);
     REQUIRE(tokens);
     REQUIRE(n_tokens);
-    if (flags & ~(unsigned)(BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS | BOUGH_TOKENIZE_CONTINUE))
-        return FAIL(BOUGH_EINVAL, "bough_tokenize: unknown flags in 0x%x", flags);
+    TRY(check_flags(flags, BOUGH_TOKENIZE_CONTROL | BOUGH_TOKENIZE_BOS | BOUGH_TOKENIZE_CONTINUE));
     if (flags & BOUGH_TOKENIZE_BOS && flags & BOUGH_TOKENIZE_CONTINUE)
         return FAIL(BOUGH_EINVAL, "bough_tokenize: a text that continues cannot start with BOS");
     const struct span all = {0, n_bytes};

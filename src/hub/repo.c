@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <openssl/err.h>
 #include <openssl/evp.h>
 #include <strings.h>
 #include <unistd.h>
@@ -259,6 +260,7 @@ static bough_status check_hash(struct fetch *fetch, const struct listed_file *fi
     unsigned char digest[SHA256_DIGITS / 2] = {0};
     if (status == BOUGH_OK) EVP_DigestFinal(context, digest, NULL);
     EVP_MD_CTX_free(context);
+    if (status != BOUGH_OK) ERR_clear_error(); /* or the thread's next use of TLS would find it */
     bough_free(chunk);
 
     char digits[SHA256_DIGITS + 1];

@@ -336,12 +336,18 @@ static void claim_size(struct file file, uint32_t width, uint32_t height)
     png_save_uint_16(frame + 7, width);
 }
 
+/* Enough for the readers' own state, and not for the pixels of any size below. */
+static bool grant_little(size_t n_bytes, void *user)
+{
+    (void)user;
+    return n_bytes <= 64 << 10;
+}
+
 TEST(an_enormous_picture_is_refused_from_its_header)
 {
     struct file png = sample_file(0), jpeg = sample_file(2);
     struct pixels got;
-    long n_left = 0; /* so that any allocation would show */
-    mem_set_hook(fail_nth, &n_left);
+    mem_set_hook(grant_little, NULL);
     for (int i = 0; i < 2; i++) {
         struct file file = i ? png : jpeg;
         claim_size(file, 16384, 8193);

@@ -1,6 +1,7 @@
 /* Models, picture files and projectors, with each allocation failed in turn. */
 #include "engine/model.h"
 #include "engine/tiny_projector.h"
+#include "kernels/kernels.h"
 #include "support/shortage.h"
 #include "support/tiny_model.h"
 
@@ -112,6 +113,19 @@ TEST(projectors)
     fail_each_allocation(load_with_an_edge, NULL);
 }
 
+static void measure_peaks(void)
+{
+    bough_peaks peaks;
+    if (!STARVED(bough_peaks_measure(1, &peaks, sizeof peaks)))
+        assert_true(peaks.bytes_per_second > 0);
+}
+
+TEST(peaks)
+{
+    if (!kernels_best()->only_read) skip();
+    fail_each_allocation(measure_peaks, NULL);
+}
+
 int main(void)
 {
     model = tiny_model_with_text(TINY_PLAIN);
@@ -119,6 +133,7 @@ int main(void)
         cmocka_unit_test(models),
         cmocka_unit_test(picture_files),
         cmocka_unit_test(projectors),
+        cmocka_unit_test(peaks),
     };
     int n_failed = cmocka_run_group_tests(tests, NULL, NULL);
     bough_model_free(model);

@@ -16,9 +16,10 @@ FILE = "toy-Q8_0.gguf"
 
 
 @pytest.fixture
-def server(toy_path, monkeypatch):
+def server(toy_path, tmp_path, monkeypatch):
     for name in ("HF_TOKEN", "HF_HUB_OFFLINE"):
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HF_TOKEN_PATH", str(tmp_path / "no-token"))
     monkeypatch.setenv("no_proxy", "*")
     with MockHub() as server:
         server.files = {FILE: toy_path.read_bytes()}

@@ -93,6 +93,9 @@ static void read_settings(bough_branch branch)
     const bough_bias_entry *entries;
     size_t n;
     bool any;
+    bough_cost cost;
+    SURVIVE(bough_tree_set_profiling(tree, true));
+    SURVIVE(bough_tree_get_cost(tree, BOUGH_PART_MATMUL, &cost, sizeof cost));
     SURVIVE(bough_tree_get_info(tree, &all, sizeof all));
     SURVIVE(bough_branch_get_info(tree, branch, &info, sizeof info));
     SURVIVE(bough_branch_get_sampling(tree, branch, &sampling, sizeof sampling));

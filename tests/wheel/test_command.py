@@ -80,6 +80,7 @@ def hub(tmp_path):
 
 def test_downloads_trust_the_certificates_of_the_machine(wheel, hub, tmp_path):
     env = NO_CERTIFICATES | {"BOUGH_CACHE": str(tmp_path / "cache"), "HF_TOKEN": None}
+    env |= {"HF_TOKEN_PATH": str(tmp_path / "no-token")}
     env["HF_ENDPOINT"] = f"https://127.0.0.1:{hub.server_port}"
     assert "certificate" in wheel.run("bough", "pull", "o/r", env=env, code=2).stderr
     assert not hub.paths
