@@ -6,6 +6,7 @@
 #include "map.h"
 #include "model.h"
 #include "program.h"
+#include "result.h"
 #include "workload.h"
 
 #include <stdio.h>
@@ -168,14 +169,10 @@ static int report(const struct bench *bench)
     json_t *object =
         json_pack("{sisisisiss}", "prefix", bench->n_prefix, "branches", bench->n_branches, "steps",
                   bench->n_steps, "threads", info.n_threads, "kernels", info.kernels);
-    int failed = 0;
     for (size_t i = 0; i < bench->n_figures; i++)
-        failed |=
-            json_object_set_new(object, bench->figures[i].key, json_real(bench->figures[i].value));
-    if (bench->profile) failed |= json_object_set_new(object, "profile", costs_json(&bench->costs));
-    if (!failed) return figures_print(object);
-    json_decref(object);
-    return fail("out of memory");
+        object = result_add(object, bench->figures[i].key, json_real(bench->figures[i].value));
+    if (bench->profile) object = result_add(object, "profile", costs_json(&bench->costs));
+    return figures_print(object);
 }
 
 int command_bench(int argc, char **argv)

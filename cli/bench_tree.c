@@ -57,13 +57,6 @@ static const struct flag bench_flags[] = {
     {0},
 };
 
-/* Returns from the function with a failure's exit code. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        int tried_code = (call);                                                                   \
-        if (tried_code != EXIT_OK) return tried_code;                                              \
-    } while (0)
-
 static int note_pair(struct pair *pair, const char *key, const char *meaning, const double *values)
 {
     pair->key = key;

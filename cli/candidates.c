@@ -34,7 +34,7 @@ static bough_status open_search(struct generation *generation, struct outcome *o
     const struct job *job = generation->job;
     bough_branch stem = *generation->stems;
     bool has_end = false;
-    if (!job_has_prompt(job)) TRY(generation_has_end(generation, stem, &has_end));
+    if (!job_has_prompt(job)) TRY_NOTED(generation_has_end(generation, stem, &has_end));
     if (has_end || generation_has_stop(generation, stem)) {
         snprintf(outcome->error, sizeof outcome->error,
                  "the leaf of %.300s has ended; a PROMPT adds a turn", job->load);
@@ -50,7 +50,7 @@ static bough_status open_search(struct generation *generation, struct outcome *o
         options.scorer = verify_candidates;
         options.scorer_user = &generation->verifier;
     }
-    TRY(bough_search_create(generation->tree, stem, &options, &generation->search));
+    TRY_NOTED(bough_search_create(generation->tree, stem, &options, &generation->search));
     take_info(generation, outcome);
     return BOUGH_OK;
 }
@@ -81,7 +81,7 @@ static bough_status take_candidates(struct generation *generation, struct outcom
 {
     const bough_candidate *const *candidates;
     size_t n;
-    TRY(bough_search_get_candidates(generation->search, &candidates, &n));
+    TRY_NOTED(bough_search_get_candidates(generation->search, &candidates, &n));
     struct reply *replies = calloc(n + 1, sizeof *replies);
     if (!replies) return outcome_no_memory(outcome);
     free(outcome->replies);

@@ -1,6 +1,7 @@
 #include "costs.h"
 
 #include "program.h"
+#include "result.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -79,10 +80,7 @@ json_t *costs_json(const struct costs *costs)
     json_t *object = json_pack("{s{sfsfsf}}", "peaks", "bytes_per_s", peaks->bytes_per_second,
                                "byte_products_per_s", peaks->byte_products_per_second,
                                "float_products_per_s", peaks->float_products_per_second);
-    int failed = 0;
     for (size_t i = 0; i < LENGTH_OF(PARTS); i++)
-        failed |= json_object_set_new(object, PARTS[i].key, part_json(&costs->parts[i], peaks));
-    if (!failed) return object;
-    json_decref(object);
-    return NULL;
+        object = result_add(object, PARTS[i].key, part_json(&costs->parts[i], peaks));
+    return object;
 }

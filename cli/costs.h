@@ -2,7 +2,8 @@
 #ifndef BOUGH_CLI_COSTS_H
 #define BOUGH_CLI_COSTS_H
 
-#include <bough.h>
+#include "bough.h"
+
 #include <jansson.h>
 
 struct costs {

@@ -151,7 +151,7 @@ static int start_encoder(struct job *job, bough_model *model, const char *model_
 
 static int embed(struct job *job, const struct model_choice *choice, const char *path)
 {
-    if (model_require(choice) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(model_require(choice));
     job->name = input_is_stdin(path) ? "stdin" : path;
     job->file = input_is_stdin(path) ? stdin : fopen(path, "rb");
     if (!job->file) return fail("cannot read %s: %s", path, strerror(errno));

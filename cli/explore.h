@@ -11,13 +11,6 @@
 
 enum { MAX_SESSION_BRANCHES = 4096 };
 
-/* Returns from the function with a failure's exit code. */
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        int failed = (call);                                                                       \
-        if (failed != EXIT_OK) return failed;                                                      \
-    } while (0)
-
 struct numbered {
     size_t number; /* what the user calls it; never reused */
     bough_branch branch;

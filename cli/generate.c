@@ -12,9 +12,9 @@ static bough_status take_steps(struct generation *generation, watch_fn watch, vo
 {
     while (!outcome->ended) {
         if (interrupted(NULL)) return BOUGH_EABORTED;
-        TRY(generation->stepper->prepare(generation, outcome, &(const bough_branch *){0},
-                                         &(size_t){0}));
-        TRY(generation->stepper->step(generation, outcome));
+        TRY_NOTED(generation->stepper->prepare(generation, outcome, &(const bough_branch *){0},
+                                               &(size_t){0}));
+        TRY_NOTED(generation->stepper->step(generation, outcome));
         if (!watch(outcome, user)) break;
     }
     return BOUGH_OK;

@@ -128,25 +128,21 @@ static bough_status make_drafter(struct generation *generation, const bough_tree
 bough_status generation_start(struct generation *generation, const bough_tree_options *options,
                               struct outcome *outcome)
 {
-    TRY(bough_tree_create(generation->assets->model, options, &generation->tree));
-    if (generation->job->draft) TRY(make_drafter(generation, options, outcome));
-    TRY(stems_start(generation, outcome));
+    TRY_NOTED(bough_tree_create(generation->assets->model, options, &generation->tree));
+    if (generation->job->draft) TRY_NOTED(make_drafter(generation, options, outcome));
+    TRY_NOTED(stems_start(generation, outcome));
 
     bough_tree_info info;
-    TRY(bough_tree_get_info(generation->tree, &info, sizeof info));
+    TRY_NOTED(bough_tree_get_info(generation->tree, &info, sizeof info));
     outcome->kernels = info.kernels;
     outcome->n_threads = info.n_threads;
     generation->max_running = (size_t)info.n_sequences;
-
-    generation->n_vocab = info.n_vocab;
-    generation->scratch = malloc((size_t)info.n_vocab * sizeof *generation->scratch);
-    return generation->scratch ? BOUGH_OK : outcome_no_memory(outcome);
+    return BOUGH_OK;
 }
 
 void generation_release(struct generation *generation)
 {
     bough_drafter_free(generation->drafter);
     bough_tree_free(generation->tree);
-    free(generation->scratch);
     free(generation->stems);
 }

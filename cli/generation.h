@@ -9,7 +9,7 @@
 #include "outcome.h"
 
 /* Returns from the function if a call failed, with its message kept in `outcome`. */
-#define TRY(call)                                                                                  \
+#define TRY_NOTED(call)                                                                            \
     do {                                                                                           \
         bough_status tried = outcome_note(outcome, call);                                          \
         if (tried != BOUGH_OK) return tried;                                                       \
@@ -31,8 +31,6 @@ struct generation {
     const struct stepper *stepper;
     bough_tree *tree;
     bough_drafter *drafter; /* NULL without --draft */
-    float *scratch;         /* [n_vocab] */
-    int32_t n_vocab;
     size_t max_running;
 
     /* With --input the lines share all above, and each has its own of the rest. */

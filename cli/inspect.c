@@ -153,7 +153,7 @@ static int print_node(struct view *view, const struct node *node)
 {
     const char *text;
     size_t n_bytes;
-    if (read_text(view, node, &text, &n_bytes) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(read_text(view, node, &text, &n_bytes));
     const struct screen *screen = &view->drawing.screen;
     int n_used = draw_guides(&view->drawing, node->level, node->branch.is_youngest);
     n_used += printf("%zu ", node->index);
@@ -180,7 +180,7 @@ static int survey(struct view *view)
 {
     for (size_t i = 0; i < view->info.n_branches; i++) {
         bough_snapshot_branch branch;
-        if (get_branch(view, i, &branch) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(get_branch(view, i, &branch));
         view->n_leaves += branch.n_children == 0;
         if (branch.depth > view->deepest) view->deepest = branch.depth;
         if (view->top >= 0 && i == (size_t)view->top) view->top_depth = branch.depth;
@@ -195,7 +195,7 @@ static int inherit_pending(struct view *view, struct node *node)
 {
     bough_snapshot_branch *branch = &node->branch, parent;
     if (branch->parent == BOUGH_NO_PARENT) return EXIT_OK;
-    if (get_branch(view, branch->parent, &parent) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(get_branch(view, branch->parent, &parent));
     if (!parent.n_pending || parent.n_tokens - parent.n_pending != branch->n_inherited)
         return EXIT_OK;
 
@@ -216,7 +216,7 @@ static int inherit_pending(struct view *view, struct node *node)
 
 static int measure_node(struct view *view, struct node *node)
 {
-    if (inherit_pending(view, node) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(inherit_pending(view, node));
     const bough_token *tokens;
     TRY_EXIT(bough_snapshot_get_tokens(view->snapshot, node->index, node->branch.n_inherited,
                                        &tokens, &node->n_own));
@@ -230,7 +230,7 @@ static int measure_node(struct view *view, struct node *node)
          node->level == (size_t)view->max_depth && i < view->info.n_branches;
          i++, node->n_hidden++) {
         bough_snapshot_branch below;
-        if (get_branch(view, i, &below) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(get_branch(view, i, &below));
         if (below.depth <= node->branch.depth) break;
     }
     return EXIT_OK;
@@ -242,7 +242,7 @@ static int print_nodes(struct view *view)
     int code = EXIT_OK;
     for (size_t i = 0, leaf = 0; i < view->info.n_branches && !code && !ferror(stdout); i++) {
         struct node node = {i, .leaf = leaf};
-        if (get_branch(view, i, &node.branch) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(get_branch(view, i, &node.branch));
         leaf += node.branch.n_children == 0;
         if (i < first) continue;
         if (view->top >= 0 && i > first && node.branch.depth <= view->top_depth) break;

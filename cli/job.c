@@ -167,12 +167,12 @@ static int check_prompt_flags(const struct job *job)
 
 int job_settle(struct job *job)
 {
-    if (check_lines_flags(job) != EXIT_OK || check_prompt_flags(job) != EXIT_OK)
-        return EXIT_BAD_INPUT;
+    TRY(check_lines_flags(job));
+    TRY(check_prompt_flags(job));
     if ((job->max_guesses >= 0 || job->token_cost >= 0) && !job->draft)
         return fail("--draft-%s needs --draft", job->max_guesses >= 0 ? "max" : "cost");
 
-    if (search_settle(job) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(search_settle(job));
     job->json |= job->input != NULL;
     job->sampling.has_seed = job->seed.given;
     job->sampling.seed = job->seed.value;

@@ -35,10 +35,10 @@ static bough_status make_tree(struct lanes *lanes, const struct generation *firs
     generation_release(&lanes->shared);
     lanes->shared = generation_of(job, first->assets);
     struct outcome *outcome = &lanes->setup;
-    TRY(generation_start(&lanes->shared, &options, outcome));
-    TRY(bough_tree_flush(lanes->shared.tree, lanes->shared.stems, 1));
+    TRY_NOTED(generation_start(&lanes->shared, &options, outcome));
+    TRY_NOTED(bough_tree_flush(lanes->shared.tree, lanes->shared.stems, 1));
     bough_tree_info info;
-    TRY(bough_tree_get_info(lanes->shared.tree, &info, sizeof info));
+    TRY_NOTED(bough_tree_get_info(lanes->shared.tree, &info, sizeof info));
     lanes->n_cells = (size_t)info.n_cells;
     lanes->prefixes =
         (struct prefixes){lanes->shared.tree, *lanes->shared.stems, .max_cells = lanes->n_cells};
@@ -120,11 +120,11 @@ static bough_status start_lane(struct lanes *lanes, struct lane *lane)
                                 .has_grammar = assets->has_grammar,
                                 .seed = choose_seed(lanes, lane),
                                 .loaded_ms = elapsed_ms()};
-    TRY(generation->stepper->reserve(generation, outcome));
+    TRY_NOTED(generation->stepper->reserve(generation, outcome));
     bough_status status =
         prefixes_read(&lanes->prefixes, &assets->prompt, &lane->stem, &lane->n_cached_tokens);
-    TRY(status == BOUGH_ENOMEM ? outcome_no_memory(outcome) : status);
-    TRY(stem_reseed(generation, lane->stem, outcome->seed));
+    TRY_NOTED(status == BOUGH_ENOMEM ? outcome_no_memory(outcome) : status);
+    TRY_NOTED(stem_reseed(generation, lane->stem, outcome->seed));
     outcome->prefilled_ms = elapsed_ms();
     outcome->prompt_read = true;
     return generation->stepper->open(generation, outcome);
@@ -139,7 +139,7 @@ bough_status lanes_admit(struct lanes *lanes, struct lane *lane, bool *admitted)
     *admitted = false;
     if (needs_tree(lanes, &next)) {
         if (lanes->n_running) return BOUGH_OK;
-        TRY(make_tree(lanes, &next));
+        TRY_NOTED(make_tree(lanes, &next));
     }
     struct spelling *spelling = &lanes->spellings[lanes->n_running];
     *spelling = spelling_of(&next.assets->prompt);

@@ -125,8 +125,7 @@ static int write_results(struct session *session)
         if (entry->lane && entry->lane->has_ended) code = settle_lane(session, entry);
     }
     for (struct entry *entry; session->n_entries && (entry = entry_at(session, 0))->result;) {
-        if (output_write(&session->output, entry->label.index, entry->result) != EXIT_OK)
-            return EXIT_BAD_INPUT;
+        TRY(output_write(&session->output, entry->label.index, entry->result));
         session->n_held_bytes -= strlen(entry->result);
         free(entry->result);
         session->first++;
@@ -252,7 +251,7 @@ static int start_lines(struct session *session)
             return fail("cannot read %s: %s", session->name, strerror(errno));
         session->at_end = result == JSONL_END;
         if (result != JSONL_LINE) break;
-        if (take_line(session, &line) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(take_line(session, &line));
     }
     return EXIT_OK;
 }

@@ -83,7 +83,7 @@ static int parse_line(const struct reader *reader, const char *text, struct sche
     struct json_text json = {.at = text};
     struct span key;
     for (size_t i = 0; json_text_member(&json, i, &key); i++)
-        if (parse_member(reader, &json, key, one) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(parse_member(reader, &json, key, one));
     if (json.error || json.at != reader->line + reader->n_bytes)
         return fail("%s, line %zu, column %zu: expected %s; each line holds one JSON object",
                     reader->name, reader->line_number, (size_t)(json.at - text) + 1,

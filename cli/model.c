@@ -58,7 +58,7 @@ int model_require(const struct model_choice *choice)
 
 int model_open(const struct model_choice *choice, bough_model **model)
 {
-    if (model_require(choice) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(model_require(choice));
     if (choice->verbose) log_show();
     char *path = NULL;
     bough_status status = pull_with_progress(choice->name, NULL, &path);

@@ -179,7 +179,7 @@ int output_find(struct output *output, struct label *label, bool *found, char **
 {
     bool is_there = output->ahead.text && output->ahead_label.index == label->index;
     *found = is_there && output->ahead_label.status != EXIT_BAD_INPUT;
-    if (check_ahead(output, label) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(check_ahead(output, label));
     if (*found) {
         label->status = output->ahead_label.status;
         output->n_claimed = label->index + 1;

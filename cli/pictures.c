@@ -32,7 +32,7 @@ int pictures_vet(const struct picture_choice *choice)
 static int read_picture(const char *path, struct input *file)
 {
     if (input_is_stdin(path)) return fail("--image takes a file; stdin is /dev/stdin");
-    if (input_read_exact(path, file) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(input_read_exact(path, file));
     uint8_t *rgb;
     if (bough_image_decode(file->text, file->n_bytes, &rgb, &(int32_t){0}, &(int32_t){0}) !=
         BOUGH_OK)

@@ -40,12 +40,15 @@ static inline int exit_code(bough_status status)
     return status == BOUGH_EABORTED ? EXIT_INTERRUPTED : fail("%s", bough_last_error());
 }
 
-/* Returns from the function with a failed library call's exit code. */
-#define TRY_EXIT(call)                                                                             \
+/* Returns from the function with a failure's exit code. */
+#define TRY(call)                                                                                  \
     do {                                                                                           \
-        int tried = exit_code(call);                                                               \
+        int tried = (call);                                                                        \
         if (tried != EXIT_OK) return tried;                                                        \
     } while (0)
+
+/* The same for a library call. */
+#define TRY_EXIT(call) TRY(exit_code(call))
 
 /* Turns the log of the library into notices, for --verbose. */
 void log_show(void);

@@ -22,8 +22,8 @@ static bough_status take_text(struct generation *generation, struct outcome *out
     struct track *track = &generation->tracks[i];
     const char *text;
     size_t n_bytes;
-    TRY(bough_branch_get_text(generation->tree, track->branch, &track->cursor,
-                              flags | BOUGH_TEXT_STOP, &text, &n_bytes));
+    TRY_NOTED(bough_branch_get_text(generation->tree, track->branch, &track->cursor,
+                                    flags | BOUGH_TEXT_STOP, &text, &n_bytes));
     if (n_bytes <= n_dropped) return BOUGH_OK;
     n_bytes -= n_dropped;
 
@@ -57,9 +57,10 @@ static bough_status take_end(struct generation *generation, struct outcome *outc
 {
     const char *text;
     size_t n_bytes;
-    TRY(bough_branch_get_text(generation->tree, generation->tracks[i].branch,
-                              &(bough_text_cursor){index, 0}, BOUGH_TEXT_FINAL, &text, &n_bytes));
-    TRY(take_text(generation, outcome, i, BOUGH_TEXT_FINAL, n_bytes));
+    TRY_NOTED(bough_branch_get_text(generation->tree, generation->tracks[i].branch,
+                                    &(bough_text_cursor){index, 0}, BOUGH_TEXT_FINAL, &text,
+                                    &n_bytes));
+    TRY_NOTED(take_text(generation, outcome, i, BOUGH_TEXT_FINAL, n_bytes));
     outcome->replies[i].stopped = true;
     return retire(generation, outcome, i);
 }
@@ -67,22 +68,14 @@ static bough_status take_end(struct generation *generation, struct outcome *outc
 bough_status reply_close(struct generation *generation, struct outcome *outcome, size_t i)
 {
     bough_branch branch = generation->tracks[i].branch;
-    if (outcome->replies[i].n_tokens) TRY(take_text(generation, outcome, i, BOUGH_TEXT_FINAL, 0));
+    if (outcome->replies[i].n_tokens)
+        TRY_NOTED(take_text(generation, outcome, i, BOUGH_TEXT_FINAL, 0));
     bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, branch, &info, sizeof info));
+    TRY_NOTED(bough_branch_get_info(generation->tree, branch, &info, sizeof info));
     outcome->replies[i].cut_short = !info.complete;
-    outcome->replies[i].stopped = generation_has_stop(generation, branch);
-    if (info.has_grammar && info.complete && !outcome->replies[i].stopped) {
-        float *allowed = generation->scratch;
-        size_t n_vocab = (size_t)generation->n_vocab;
-        memset(allowed, 0, n_vocab * sizeof *allowed);
-        TRY(bough_branch_apply_mask(generation->tree, branch, allowed, n_vocab));
-        bough_token token = 0;
-        while (token < generation->n_vocab &&
-               (allowed[token] < 0 || bough_token_is_end(generation->assets->model, token)))
-            token++;
-        outcome->replies[i].stopped = token == generation->n_vocab;
-    }
+    bool *stopped = &outcome->replies[i].stopped;
+    *stopped = generation_has_stop(generation, branch);
+    if (!*stopped) TRY_NOTED(bough_branch_must_end(generation->tree, branch, stopped));
     return retire(generation, outcome, i);
 }
 
@@ -90,20 +83,20 @@ bough_status reply_open(struct generation *generation, struct outcome *outcome, 
                         bough_branch branch)
 {
     bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, branch, &info, sizeof info));
+    TRY_NOTED(bough_branch_get_info(generation->tree, branch, &info, sizeof info));
     bough_metrics metrics;
-    TRY(bough_branch_get_metrics(generation->tree, branch, &metrics, sizeof metrics));
+    TRY_NOTED(bough_branch_get_metrics(generation->tree, branch, &metrics, sizeof metrics));
     struct track *track = &generation->tracks[i];
     *track = (struct track){branch, info.n_tokens, .logprob_before = metrics.logprob};
     track->max_tokens = generation_room(generation, (size_t)info.position + info.n_pending);
 
     /* A saved leaf can end inside a character, and the reply then starts with all of that. */
     track->cursor.token = info.n_tokens > MAX_UTF8_BYTES ? info.n_tokens - MAX_UTF8_BYTES : 0;
-    TRY(bough_branch_get_text(generation->tree, branch, &track->cursor, 0, &(const char *){0},
-                              &(size_t){0}));
+    TRY_NOTED(bough_branch_get_text(generation->tree, branch, &track->cursor, 0, &(const char *){0},
+                                    &(size_t){0}));
 
     bool has_ended = false;
-    if (info.n_pending) TRY(generation_has_end(generation, branch, &has_ended));
+    if (info.n_pending) TRY_NOTED(generation_has_end(generation, branch, &has_ended));
     outcome->replies[i].stopped = has_ended;
     if (has_ended) return retire(generation, outcome, i);
     if (track->max_tokens && !generation_has_stop(generation, branch)) return BOUGH_OK;
@@ -115,10 +108,10 @@ bough_status reply_take(struct generation *generation, struct outcome *outcome, 
     struct reply *reply = &outcome->replies[i];
     struct track *track = &generation->tracks[i];
     bough_metrics metrics;
-    TRY(bough_branch_get_metrics(generation->tree, track->branch, &metrics, sizeof metrics));
+    TRY_NOTED(bough_branch_get_metrics(generation->tree, track->branch, &metrics, sizeof metrics));
     const bough_token *tokens;
     size_t first = track->first_token + reply->n_tokens, n_tokens;
-    TRY(bough_branch_get_tokens(generation->tree, track->branch, first, &tokens, &n_tokens));
+    TRY_NOTED(bough_branch_get_tokens(generation->tree, track->branch, first, &tokens, &n_tokens));
     if (n_tokens == 0) return BOUGH_OK;
     bough_token *grown =
         grow(reply->tokens, &track->n_token_bytes, (reply->n_tokens + n_tokens) * sizeof *tokens);

@@ -149,7 +149,7 @@ static int finish(const struct job *job, const struct assets *assets, bough_stat
 
     if (status == BOUGH_OK && stdout_flush()) warn_of_cuts(job, outcome);
     if (code == EXIT_OK) code = explain(status, outcome);
-    if (explain_save(job, outcome) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(explain_save(job, outcome));
     return code == EXIT_OK ? explain_match(job, outcome) : code;
 }
 

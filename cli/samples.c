@@ -76,11 +76,11 @@ static bough_status jump(struct generation *generation, struct batch *batch,
                          struct outcome *outcome)
 {
     size_t n_forced[BOUGH_MAX_SEQUENCES];
-    TRY(bough_tree_jump_forward(generation->tree, batch->branches, batch->n, BOUGH_JUMP_NO_DECODE,
-                                batch->room, n_forced));
+    TRY_NOTED(bough_tree_jump_forward(generation->tree, batch->branches, batch->n,
+                                      BOUGH_JUMP_NO_DECODE, batch->room, n_forced));
     for (size_t k = 0; k < batch->n; k++) {
         outcome->replies[batch->indices[k]].n_forced += n_forced[k];
-        TRY(reply_take(generation, outcome, batch->indices[k]));
+        TRY_NOTED(reply_take(generation, outcome, batch->indices[k]));
     }
     update_batch(generation, outcome, batch);
     return BOUGH_OK;
@@ -99,13 +99,14 @@ static const char *name_bans(const struct job *job)
 static bough_status close_if_stuck(struct generation *generation, struct outcome *outcome, size_t i)
 {
     bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, generation->tracks[i].branch, &info, sizeof info));
+    TRY_NOTED(
+        bough_branch_get_info(generation->tree, generation->tracks[i].branch, &info, sizeof info));
     if (info.n_pending > 0) return BOUGH_OK;
 
     char cause[256];
     bough_branch_sample(generation->tree, generation->tracks[i].branch, &(bough_token){0});
     snprintf(cause, sizeof cause, "%s", bough_last_error());
-    TRY(reply_close(generation, outcome, i));
+    TRY_NOTED(reply_close(generation, outcome, i));
     if (outcome->replies[i].stopped) return BOUGH_OK;
     snprintf(outcome->error, sizeof outcome->error, "branch %zu has no token to pick: %s%s", i,
              cause, name_bans(generation->job));
@@ -153,10 +154,11 @@ static bough_status decode(struct generation *generation, const struct batch *ba
 
     const size_t *indices = batch->indices;
     for (size_t k = 0; k < batch->n; k++)
-        if (!outcome->replies[indices[k]].done) TRY(reply_take(generation, outcome, indices[k]));
+        if (!outcome->replies[indices[k]].done)
+            TRY_NOTED(reply_take(generation, outcome, indices[k]));
     for (size_t k = 0; stuck && k < batch->n; k++)
         if (!outcome->replies[indices[k]].done)
-            TRY(close_if_stuck(generation, outcome, indices[k]));
+            TRY_NOTED(close_if_stuck(generation, outcome, indices[k]));
     return stuck ? BOUGH_OK : status;
 }
 
@@ -174,7 +176,7 @@ static bough_status reserve(struct generation *generation, struct outcome *outco
 
 static bough_status open_all(struct generation *generation, struct outcome *outcome)
 {
-    TRY(stems_open_replies(generation, outcome));
+    TRY_NOTED(stems_open_replies(generation, outcome));
     fill_batch(generation, outcome, generation->batch);
     return BOUGH_OK;
 }
@@ -182,7 +184,7 @@ static bough_status open_all(struct generation *generation, struct outcome *outc
 static bough_status prepare(struct generation *generation, struct outcome *outcome,
                             const bough_branch **branches, size_t *n)
 {
-    if (generation->job->jump_forward) TRY(jump(generation, generation->batch, outcome));
+    if (generation->job->jump_forward) TRY_NOTED(jump(generation, generation->batch, outcome));
     *branches = generation->batch->branches;
     *n = generation->drafter ? 0 : generation->batch->n; /* guesses go with the pending tokens */
     return BOUGH_OK;
@@ -190,7 +192,7 @@ static bough_status prepare(struct generation *generation, struct outcome *outco
 
 static bough_status step(struct generation *generation, struct outcome *outcome)
 {
-    if (outcome->n_running > 0) TRY(decode(generation, generation->batch, outcome));
+    if (outcome->n_running > 0) TRY_NOTED(decode(generation, generation->batch, outcome));
     fill_batch(generation, outcome, generation->batch);
     return BOUGH_OK;
 }
@@ -201,7 +203,7 @@ static bough_status close_replies(struct generation *generation, struct outcome 
         if (!generation->tracks[i].branch)
             outcome->replies[i].cut_short = outcome->has_grammar;
         else if (!outcome->replies[i].done)
-            TRY(reply_close(generation, outcome, i));
+            TRY_NOTED(reply_close(generation, outcome, i));
     }
     return BOUGH_OK;
 }

@@ -40,7 +40,7 @@ int saved_open(struct job *job, struct saved *saved)
 {
     TRY_EXIT(bough_snapshot_open(job->load, &saved->snapshot));
     TRY_EXIT(bough_snapshot_get_info(saved->snapshot, &saved->info, sizeof saved->info));
-    if (survey_leaves(job->load, saved) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(survey_leaves(job->load, saved));
 
     if (saved->n_leaves > 1 && (job->search.active || job->input))
         return fail("%s goes on from one leaf, and %s has %zu", job->input ? "--input" : "a search",

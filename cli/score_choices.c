@@ -103,7 +103,7 @@ int scoring_tokenize(struct scoring *scoring)
     struct choice *end = scoring->choices + scoring->n_choices;
     size_t n_kept = tail.n_tokens;
     for (struct choice *choice = scoring->choices; choice < end; choice++) {
-        if (tokenize_choice(scoring, tail, choice) != EXIT_OK) return EXIT_BAD_INPUT;
+        TRY(tokenize_choice(scoring, tail, choice));
         n_kept = least(n_kept, count_common(tail, choice->tokens, choice->n_tokens));
     }
     scoring->n_prompt_tokens -= tail.n_tokens - n_kept;
@@ -172,9 +172,8 @@ static int score_some(struct scoring *scoring, bough_tree *tree, bough_branch ro
     TRY_EXIT(bough_tree_decode(tree, runs, n));
     for (size_t i = 0; i < n; i++) {
         struct choice *choice = &choices[i];
-        if (scoring->with_end &&
-            score_end(tree, runs[i].branch, info.n_vocab, &choice->end_logprob) != EXIT_OK)
-            return EXIT_BAD_INPUT;
+        if (scoring->with_end)
+            TRY(score_end(tree, runs[i].branch, info.n_vocab, &choice->end_logprob));
         choice->logprob = choice->end_logprob;
         for (size_t at = 0; at < choice->n_tokens; at++) choice->logprob += choice->logprobs[at];
         if (isnan(choice->logprob)) choice->logprob = -INFINITY; /* a damaged model */
@@ -197,7 +196,7 @@ static int score_all(struct scoring *scoring, bough_tree *tree)
 
 int scoring_decode(struct scoring *scoring, bough_tree_options options)
 {
-    if (fit_tree(scoring, &options) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(fit_tree(scoring, &options));
     bough_tree *tree;
     TRY_EXIT(bough_tree_create(scoring->model, &options, &tree));
     int code = score_all(scoring, tree);

@@ -165,7 +165,7 @@ int search_settle(struct job *job)
         options->method = job->pick == PICK_VOTE ? BOUGH_SEARCH_VOTE : BOUGH_SEARCH_BEST;
         search->active = reason != NULL;
     }
-    if (check_needs(job) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(check_needs(job));
     if (!search->active) return EXIT_OK;
     if (job->draft || job->jump_forward)
         return fail("--%s does not go with %s%s, which advances all replies a token at a time",

@@ -116,8 +116,8 @@ static int vet_access(const struct job *job)
 
 static int serve(struct job *job)
 {
-    if (model_require(&job->choice.main) != EXIT_OK || vet_access(job) != EXIT_OK)
-        return EXIT_BAD_INPUT;
+    TRY(model_require(&job->choice.main));
+    TRY(vet_access(job));
     char error[512];
     struct server *server = server_create(&job->options, error, sizeof error);
     if (!server) return fail("%s", error);

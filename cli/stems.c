@@ -12,16 +12,18 @@ static bough_status apply_flags(struct generation *generation, struct outcome *o
     const struct assets *assets = generation->assets;
     bough_tree *tree = generation->tree;
     bough_sampling sampling;
-    TRY(bough_branch_get_sampling(tree, stem, &sampling, sizeof sampling));
+    TRY_NOTED(bough_branch_get_sampling(tree, stem, &sampling, sizeof sampling));
     if (job->search.options.method == BOUGH_SEARCH_SMC) sampling_unfilter(&sampling);
     flags_copy_given(&job->given, sampling_flags, &job->sampling, &sampling);
     sampling.has_seed = false;
-    TRY(bough_branch_set_sampling(tree, stem, &sampling));
+    TRY_NOTED(bough_branch_set_sampling(tree, stem, &sampling));
 
     if (assets->grammar || job_has_prompt(job))
-        TRY(bough_branch_set_grammar(tree, stem, assets->grammar));
-    if (job->sample_first) TRY(bough_branch_set_grammar_order(tree, stem, BOUGH_SAMPLE_FIRST));
-    if (!assets->stops.goes_on) TRY(bough_branch_set_tracker(tree, stem, assets->stops.tracker));
+        TRY_NOTED(bough_branch_set_grammar(tree, stem, assets->grammar));
+    if (job->sample_first)
+        TRY_NOTED(bough_branch_set_grammar_order(tree, stem, BOUGH_SAMPLE_FIRST));
+    if (!assets->stops.goes_on)
+        TRY_NOTED(bough_branch_set_tracker(tree, stem, assets->stops.tracker));
     if (job->biases.n_items == 0) return BOUGH_OK;
     return outcome_blame(outcome, "--bias", "",
                          bough_branch_set_bias(tree, stem, assets->biases, job->biases.n_items));
@@ -32,12 +34,12 @@ static bough_status start_root(struct generation *generation, struct outcome *ou
     bough_root_options options;
     bough_root_options_init(&options, sizeof options);
     options.sampling = &generation->job->sampling;
-    TRY(bough_branch_create(generation->tree, &options, generation->stems));
+    TRY_NOTED(bough_branch_create(generation->tree, &options, generation->stems));
     generation->n_stems = 1;
 
     bough_sampling sampling;
-    TRY(bough_branch_get_sampling(generation->tree, *generation->stems, &sampling,
-                                  sizeof sampling));
+    TRY_NOTED(bough_branch_get_sampling(generation->tree, *generation->stems, &sampling,
+                                        sizeof sampling));
     outcome->seed = sampling.seed;
     return apply_flags(generation, outcome, *generation->stems);
 }
@@ -49,8 +51,8 @@ static bough_status unsay(struct generation *generation, struct outcome *outcome
     const bough_model *model = generation->assets->model;
     const bough_token *tokens;
     const char *bytes;
-    TRY(bough_branch_get_tokens(generation->tree, stem, start.token, &tokens, &(size_t){0}));
-    TRY(bough_token_get_bytes(model, *tokens, &bytes, &(size_t){0}));
+    TRY_NOTED(bough_branch_get_tokens(generation->tree, stem, start.token, &tokens, &(size_t){0}));
+    TRY_NOTED(bough_token_get_bytes(model, *tokens, &bytes, &(size_t){0}));
     bough_token *head = NULL;
     size_t n_head = 0;
     /* A head that is no text, since it ends a character, has to keep its token. */
@@ -70,16 +72,16 @@ static bough_status unsay(struct generation *generation, struct outcome *outcome
 static bough_status start_turn(struct generation *generation, struct outcome *outcome,
                                bough_branch *stem)
 {
-    TRY(bough_branch_fork(generation->tree, *stem, 0, stem));
+    TRY_NOTED(bough_branch_fork(generation->tree, *stem, 0, stem));
     if (generation->job->raw) return BOUGH_OK;
     bough_boundary boundary;
-    TRY(bough_branch_get_boundary(generation->tree, *stem, &boundary, sizeof boundary));
+    TRY_NOTED(bough_branch_get_boundary(generation->tree, *stem, &boundary, sizeof boundary));
     if (boundary.stopped) return unsay(generation, outcome, *stem, boundary.stop_start);
     bool has_end;
-    TRY(generation_has_end(generation, *stem, &has_end));
+    TRY_NOTED(generation_has_end(generation, *stem, &has_end));
     if (!has_end) return BOUGH_OK;
     bough_branch_info info;
-    TRY(bough_branch_get_info(generation->tree, *stem, &info, sizeof info));
+    TRY_NOTED(bough_branch_get_info(generation->tree, *stem, &info, sizeof info));
     return outcome_note(outcome, bough_branch_rewind(generation->tree, *stem, info.n_tokens - 1));
 }
 
@@ -89,22 +91,23 @@ static bough_status start_leaves(struct generation *generation, struct outcome *
     const struct job *job = generation->job;
     const struct saved *saved = &generation->assets->saved;
     bough_branch *branches = generation->stems; /* its leaves then move to the front */
-    TRY(bough_tree_load(generation->tree, saved->snapshot, branches));
+    TRY_NOTED(bough_tree_load(generation->tree, saved->snapshot, branches));
     outcome->seed = job->seed.given ? job->seed.value : saved->seed;
     bool reseeds = outcome->seed != saved->seed && !job->input; /* each line has its own */
-    if (reseeds) TRY(bough_branch_reseed(generation->tree, branches[0], outcome->seed));
+    if (reseeds) TRY_NOTED(bough_branch_reseed(generation->tree, branches[0], outcome->seed));
 
     for (size_t i = 0; i < saved->info.n_branches; i++) {
         bough_branch_info info;
-        TRY(bough_branch_get_info(generation->tree, branches[i], &info, sizeof info));
+        TRY_NOTED(bough_branch_get_info(generation->tree, branches[i], &info, sizeof info));
         if (info.n_children == 0) generation->stems[generation->n_stems++] = branches[i];
     }
     for (size_t i = 0; i < generation->n_stems; i++) {
         bough_branch *stem = &generation->stems[i];
-        if (job_has_prompt(job)) TRY(start_turn(generation, outcome, stem));
-        TRY(apply_flags(generation, outcome, *stem));
+        if (job_has_prompt(job)) TRY_NOTED(start_turn(generation, outcome, stem));
+        TRY_NOTED(apply_flags(generation, outcome, *stem));
         if (reseeds)
-            TRY(bough_branch_reseed(generation->tree, *stem, bough_seed_derive(outcome->seed, i)));
+            TRY_NOTED(
+                bough_branch_reseed(generation->tree, *stem, bough_seed_derive(outcome->seed, i)));
     }
     return BOUGH_OK;
 }
@@ -129,8 +132,9 @@ bough_status stem_reseed(const struct generation *generation, bough_branch stem,
 bough_status stems_read_prompt(struct generation *generation, struct outcome *outcome)
 {
     for (size_t i = 0; job_has_prompt(generation->job) && i < generation->n_stems; i++) {
-        TRY(bough_tree_flush(generation->tree, &generation->stems[i], 1));
-        TRY(prompt_place(&generation->assets->prompt, generation->tree, generation->stems[i]));
+        TRY_NOTED(bough_tree_flush(generation->tree, &generation->stems[i], 1));
+        TRY_NOTED(
+            prompt_place(&generation->assets->prompt, generation->tree, generation->stems[i]));
     }
     return BOUGH_OK;
 }
@@ -140,12 +144,13 @@ static bough_status fork_replies(struct generation *generation, struct outcome *
                                  bough_branch stem, size_t first, size_t n_replies)
 {
     bough_sampling sampling;
-    TRY(bough_branch_get_sampling(generation->tree, stem, &sampling, sizeof sampling));
+    TRY_NOTED(bough_branch_get_sampling(generation->tree, stem, &sampling, sizeof sampling));
     for (size_t j = 0; j < n_replies; j++) {
         bough_branch branch;
-        TRY(bough_branch_fork(generation->tree, stem, 0, &branch));
-        TRY(bough_branch_reseed(generation->tree, branch, bough_seed_derive(sampling.seed, j)));
-        TRY(reply_open(generation, outcome, first + j, branch));
+        TRY_NOTED(bough_branch_fork(generation->tree, stem, 0, &branch));
+        TRY_NOTED(
+            bough_branch_reseed(generation->tree, branch, bough_seed_derive(sampling.seed, j)));
+        TRY_NOTED(reply_open(generation, outcome, first + j, branch));
     }
     return BOUGH_OK;
 }
@@ -155,9 +160,9 @@ bough_status stems_open_replies(struct generation *generation, struct outcome *o
     size_t n_each = outcome->n_replies / generation->n_stems;
     for (size_t i = 0; i < generation->n_stems; i++) {
         if (n_each == 1 && !job_has_prompt(generation->job))
-            TRY(reply_open(generation, outcome, i, generation->stems[i]));
+            TRY_NOTED(reply_open(generation, outcome, i, generation->stems[i]));
         else
-            TRY(fork_replies(generation, outcome, generation->stems[i], i * n_each, n_each));
+            TRY_NOTED(fork_replies(generation, outcome, generation->stems[i], i * n_each, n_each));
     }
     return BOUGH_OK;
 }

@@ -48,7 +48,7 @@ int stops_prepare(const struct job *job, const struct saved *saved, struct stops
         bough_tracker_create(&options, &stops->tracker) != BOUGH_OK)
         return fail("--stop: %s", bough_last_error());
 
-    if (write_note(options.stops, options.n_stops, stops) != EXIT_OK) return EXIT_BAD_INPUT;
+    TRY(write_note(options.stops, options.n_stops, stops));
     if (job->save && stops->n_note_bytes > BOUGH_MAX_NOTE_BYTES)
         return fail("--save takes stop strings of up to %zu bytes in all",
                     BOUGH_MAX_NOTE_BYTES - sizeof note_start - options.n_stops);
