@@ -5,11 +5,11 @@ add_executable(bough_cli
   bench_constrained.c
   bench_grammar.c
   bench_tree.c
-  costs.c
   bias.c
   candidates.c
   chat_flags.c
   constraint.c
+  costs.c
   draw.c
   embed.c
   embed_flags.c
@@ -48,6 +48,7 @@ add_executable(bough_cli
   progress.c
   prompt.c
   pull.c
+  replacement.c
   replies.c
   report.c
   rerank.c
@@ -59,9 +60,9 @@ add_executable(bough_cli
   score_choices.c
   screen.c
   search_flags.c
-  settings.c
   serve.c
   serve_models.c
+  settings.c
   stems.c
   stops.c
   tokenize.c

@@ -1,7 +1,7 @@
 /* Leaves the replies to the library's search, and takes its candidates when it has ended. */
-#include "files.h"
 #include "generation.h"
 #include "program.h"
+#include "replacement.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -45,11 +45,11 @@ static bool read_line(struct job *job, const char **text, size_t *n_bytes)
 {
     /* With room for a byte order mark, a CR and one byte too many. Unwritten pages cost nothing. */
     static char line[BOUGH_MAX_TEXT_BYTES + 5];
-    size_t n = 0, n_mark = 0;
+    size_t n = 0;
     int c = EOF;
     while (n < sizeof line && (c = getc_unlocked(job->file)) != EOF && c != '\n')
         line[n++] = (char)c;
-    if (job->n_lines == 0 && n >= 3 && memcmp(line, "\xEF\xBB\xBF", 3) == 0) n_mark = 3;
+    size_t n_mark = job->n_lines == 0 ? bom_length(line, n) : 0;
     if (c == EOF && (n == n_mark || ferror(job->file))) return false;
     if (c == '\n' && n > n_mark && line[n - 1] == '\r') n--;
     *text = line + n_mark;
@@ -90,8 +90,7 @@ static int add_line(struct job *job, const char *text, size_t n_bytes)
         return fail("%s: line %zu is longer than the limit of %zu bytes", job->name, job->n_lines,
                     BOUGH_MAX_TEXT_BYTES);
     bool is_whole_input = job->n_lines == 1 && feof(job->file);
-    if (is_whole_input && encoding_check_line_ends(job->name, text, n_bytes) != EXIT_OK)
-        return EXIT_BAD_INPUT;
+    if (is_whole_input) TRY(input_check_line_ends(job->name, text, n_bytes));
     bough_token *tokens;
     size_t n_tokens;
     if (bough_encoder_tokenize(job->encoder, text, n_bytes, &tokens, &n_tokens) != BOUGH_OK)
@@ -152,9 +151,8 @@ static int start_encoder(struct job *job, bough_model *model, const char *model_
 static int embed(struct job *job, const struct model_choice *choice, const char *path)
 {
     TRY(model_require(choice));
-    job->name = input_is_stdin(path) ? "stdin" : path;
-    job->file = input_is_stdin(path) ? stdin : fopen(path, "rb");
-    if (!job->file) return fail("cannot read %s: %s", path, strerror(errno));
+    job->name = input_name(path);
+    TRY(input_open(path, &job->file));
 
     bough_model *model = NULL;
     int code = model_open(choice, &model);
@@ -163,7 +161,7 @@ static int embed(struct job *job, const struct model_choice *choice, const char 
     free(job->vectors);
     bough_encoder_free(job->encoder);
     bough_model_free(model);
-    if (!input_is_stdin(path)) fclose(job->file);
+    input_close(job->file);
     return code;
 }
 

@@ -3,7 +3,6 @@
 #include "program.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #define FIELD(name) .offset = offsetof(struct encoding, name)
 
@@ -25,13 +24,6 @@ struct encoding encoding_default(void)
     struct encoding encoding = {0};
     bough_encoder_options_init(&encoding.options, sizeof encoding.options);
     return encoding;
-}
-
-int encoding_check_line_ends(const char *name, const char *text, size_t n_bytes)
-{
-    if (n_bytes == 0 || memchr(text, '\n', n_bytes) || !memchr(text, '\r', n_bytes - 1))
-        return EXIT_OK;
-    return fail("%s: its lines end in CR alone; convert it with tr '\\r' '\\n'", name);
 }
 
 void encoding_report(size_t n_lines, bough_usage usage, double start_ms)

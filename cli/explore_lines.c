@@ -1,5 +1,6 @@
 #include "explore_lines.h"
 
+#include "input.h"
 #include "program.h"
 
 #include <errno.h>
@@ -140,7 +141,7 @@ int lines_next(struct lines *lines, char **line)
     text[length] = '\0';
     if (strlen(text) < (size_t)length) return fail("it has a NUL byte; commands are UTF-8 text");
     if (strchr(text, '\r')) return fail("it has a CR inside; lines end in LF or CRLF");
-    if (lines->number == 1 && strncmp(text, "\xEF\xBB\xBF", 3) == 0) *line += 3;
+    if (lines->number == 1) *line += bom_length(text, (size_t)length);
     if (lines->editor && *text) history(lines->history, &(HistEvent){0}, H_ENTER, text);
     return EXIT_OK;
 }

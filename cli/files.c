@@ -3,26 +3,19 @@
 #include "program.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static bool is_same_file(const char *path, const char *other_path)
-{
-    struct stat file, other;
-    if (!path || !other_path) return false;
-    if (strcmp(path, other_path) == 0) return true;
-    return stat(path, &file) == 0 && stat(other_path, &other) == 0 && other.st_dev == file.st_dev &&
-           other.st_ino == file.st_ino;
-}
 
 /* Only --save may replace what --load reads. */
 static bool is_input(const struct job *job, const char *path)
 {
     const char *paths[] = {job->model.name,
                            job->draft,
-                           job->file,
+                           job_reads_stdin(job) ? "-" : job->file,
                            job->input,
                            job->chat.template_path,
                            job->constraint.schema,
@@ -31,9 +24,9 @@ static bool is_input(const struct job *job, const char *path)
                            job->pictures.projector,
                            path == job->save ? NULL : job->load};
     for (size_t i = 0; i < LENGTH_OF(paths); i++)
-        if (is_same_file(path, paths[i])) return true;
+        if (paths[i] && input_is_file(paths[i], path)) return true;
     for (size_t i = 0; i < job->pictures.paths.n_items; i++)
-        if (is_same_file(path, job->pictures.paths.items[i])) return true;
+        if (input_is_file(job->pictures.paths.items[i], path)) return true;
     return false;
 }
 
@@ -69,47 +62,10 @@ static int check_path(const struct job *job, const char *flag, const char *path)
 
 int files_check(const struct job *job)
 {
-    if (is_same_file(job->save, job->search.tree_path))
-        return fail("--save and --tree both name %s", job->save);
-    int code = check_path(job, "--save", job->save);
-    if (code == EXIT_OK) code = check_path(job, "--tree", job->search.tree_path);
-    return code == EXIT_OK ? check_path(job, "--output", job->output) : code;
-}
-
-/* The draft's name is fixed, so that one which a kill has left is taken away by the next run. */
-bool replacement_open(const char *path, struct replacement *replacement)
-{
-    if (!realpath(path, replacement->target))
-        snprintf(replacement->target, sizeof replacement->target, "%s", path);
-    snprintf(replacement->draft, sizeof replacement->draft, "%s.bough-part", replacement->target);
-    unlink(replacement->draft);
-    replacement->file = fopen(replacement->draft, "wxe");
-    struct stat old;
-    if (replacement->file && stat(path, &old) == 0)
-        fchmod(fileno(replacement->file), old.st_mode & 0777);
-    return replacement->file != NULL;
-}
-
-bool replacement_commit(struct replacement *replacement)
-{
-    FILE *file = replacement->file;
-    if (fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0 &&
-        rename(replacement->draft, replacement->target) == 0)
-        return true;
-    int error = errno;
-    unlink(replacement->draft);
-    errno = error;
-    return false;
-}
-
-bool file_replace(const char *path, const char *bytes, size_t n_bytes)
-{
-    struct replacement replacement;
-    if (!replacement_open(path, &replacement)) return false;
-    fwrite(bytes, 1, n_bytes, replacement.file);
-    bool committed = replacement_commit(&replacement);
-    int error = errno;
-    fclose(replacement.file);
-    errno = error;
-    return committed;
+    const char *save = job->save, *tree = job->search.tree_path;
+    TRY(check_path(job, "--save", save));
+    TRY(check_path(job, "--tree", tree));
+    if (save && tree && (strcmp(save, tree) == 0 || input_is_file(save, tree)))
+        return fail("--save and --tree both name %s", save);
+    return check_path(job, "--output", job->output);
 }

@@ -1,29 +1,11 @@
-/* The files that a job writes. */
+/* Checks the files that a job is to write, before its work. */
 #ifndef BOUGH_CLI_FILES_H
 #define BOUGH_CLI_FILES_H
 
 #include "job.h"
 
-#include <limits.h>
-#include <stdio.h>
-
 /* Refuses a --save, --tree or --output that would fail once the work is done, or destroy one of the
  * job's other files. Returns an exit code. */
 int files_check(const struct job *job);
-
-/* A new file that takes the place of another only once it is whole. A link is followed. */
-struct replacement {
-    FILE *file;
-    char target[PATH_MAX], draft[PATH_MAX + 16];
-};
-
-/* These set errno when they fail. */
-
-bool replacement_open(const char *path, struct replacement *replacement);
-
-/* The file stays open, and the caller closes it. After a failure it has been removed. */
-bool replacement_commit(struct replacement *replacement);
-
-bool file_replace(const char *path, const char *bytes, size_t n_bytes);
 
 #endif

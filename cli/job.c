@@ -140,6 +140,12 @@ bool job_has_prompt(const struct job *job)
     return !job->load || job->prompt || job->file || job->input;
 }
 
+bool job_reads_stdin(const struct job *job)
+{
+    return job_has_prompt(job) && !job->prompt &&
+           input_is_stdin(job->input ? job->input : job->file);
+}
+
 static int check_lines_flags(const struct job *job)
 {
     if (!job->input) return job->output ? fail("--output needs --input") : EXIT_OK;
@@ -177,13 +183,11 @@ int job_settle(struct job *job)
     job->sampling.has_seed = job->seed.given;
     job->sampling.seed = job->seed.value;
 
-    bool prompt_is_stdin =
-        job_has_prompt(job) && !job->prompt && input_is_stdin(job->input ? job->input : job->file);
     int code = model_require(&job->model);
     if (code == EXIT_OK) code = pictures_vet(&job->pictures);
     if (code == EXIT_OK) code = chat_read(&job->chat, &job->chat_source);
     if (code == EXIT_OK) code = bias_vet(&job->biases);
     if (code == EXIT_OK) code = map_read(&job->map);
-    if (code == EXIT_OK) code = constraint_read(&job->constraint, prompt_is_stdin);
+    if (code == EXIT_OK) code = constraint_read(&job->constraint, job_reads_stdin(job));
     return code == EXIT_OK ? constraint_vet(&job->constraint, &job->model) : code;
 }

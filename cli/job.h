@@ -72,6 +72,9 @@ void job_release(struct job *job);
 /* Only a job that loads a tree can do without. */
 bool job_has_prompt(const struct job *job);
 
+/* Whether its prompt, or the lines of --input, come from there. */
+bool job_reads_stdin(const struct job *job);
+
 /* After parsing: refuses flags that contradict each other, settles what follows from them, and
  * reads and vets the biases, the map and the grammar. Returns an exit code. */
 int job_settle(struct job *job);

@@ -1,5 +1,7 @@
 #include "jsonl.h"
 
+#include "input.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -62,7 +64,7 @@ static bool take(struct jsonl *reader, struct jsonl_line *line)
     reader->drops = false;
     if (is_too_long) return true;
 
-    if (end - text >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) text += 3;
+    text += bom_length(text, (size_t)(end - text));
     while (text < end && is_blank(*text)) text++;
     while (text < end && is_blank(end[-1])) end--;
     *end = '\0';

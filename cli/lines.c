@@ -299,7 +299,7 @@ static int run(struct session *session)
 static int open_input(struct session *session)
 {
     const char *path = session->job->input;
-    session->name = input_is_stdin(path) ? "stdin" : path;
+    session->name = input_name(path);
     int fd = input_is_stdin(path) ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     session->reader = (struct jsonl){fd, .max_bytes = (size_t)MAX_LINE_MIB << 20};
     if (fd < 0) return fail("cannot read %s: %s", path, strerror(errno));

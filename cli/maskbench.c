@@ -94,7 +94,7 @@ static int parse_line(const struct reader *reader, const char *text, struct sche
 
 static int visit_line(struct reader *reader, case_fn visit, void *user)
 {
-    const char *text = reader->line + (strncmp(reader->line, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
+    const char *text = reader->line + bom_length(reader->line, reader->n_bytes);
     if (text + strspn(text, " \t\r") == reader->line + reader->n_bytes) return EXIT_OK;
     reader->n_cases++;
 
@@ -133,7 +133,7 @@ int maskbench_read(const char *path, const bough_model *model, case_fn visit, vo
 {
     bool is_stdin = input_is_stdin(path);
     if (is_stdin && isatty(STDIN_FILENO)) return fail("give a FILE of JSON lines, or pipe one in");
-    struct reader reader = {.name = is_stdin ? "stdin" : path, .model = model};
+    struct reader reader = {.name = input_name(path), .model = model};
     reader.file = is_stdin ? gzdopen(STDIN_FILENO, "rb") : gzopen(path, "rb");
     if (!reader.file) return fail("cannot read %s: %s", reader.name, strerror(errno));
 

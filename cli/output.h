@@ -2,11 +2,12 @@
 #ifndef BOUGH_CLI_OUTPUT_H
 #define BOUGH_CLI_OUTPUT_H
 
-#include "files.h"
 #include "json_text.h"
 #include "jsonl.h"
+#include "replacement.h"
 
 #include <jansson.h>
+#include <stdint.h>
 
 /* What a result starts with. */
 struct label {

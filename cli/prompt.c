@@ -2,7 +2,6 @@
 
 #include "program.h"
 
-#include <ctype.h>
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +12,7 @@ static int settle_text(const struct job *job, struct prompt *prompt)
 {
     struct input *input = &prompt->input;
     /* Editors and `echo` end a text with white space, which is no part of a message. */
-    while (!job->raw && input->n_bytes > 0 &&
-           isspace((unsigned char)input->text[input->n_bytes - 1]))
-        input->n_bytes--;
+    if (!job->raw) input->n_bytes = trimmed_length(input->text, input->n_bytes);
     if (input->n_bytes == 0) return fail("the prompt, from %s, is empty", input->name);
     prompt->is_raw = job->raw;
     return EXIT_OK;
@@ -33,9 +30,7 @@ int prompt_set(const struct job *job, const char *name, const char *text, size_t
                struct prompt *prompt)
 {
     free(prompt->input.text);
-    prompt->input = (struct input){name, malloc(n_bytes + 1), n_bytes};
-    if (!prompt->input.text) return fail("out of memory");
-    memcpy(prompt->input.text, text, n_bytes);
+    TRY(input_copy_bytes(name, text, n_bytes, &prompt->input));
     return settle_text(job, prompt);
 }
 

@@ -7,7 +7,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct job {
     struct encoding encoding;
@@ -45,8 +44,7 @@ static size_t split_lines(const struct input *file, bough_input *lines)
 {
     size_t n_lines = 0;
     for (size_t at = 0; at < file->n_bytes; n_lines++) {
-        const char *end = memchr(file->text + at, '\n', file->n_bytes - at);
-        size_t length = end ? (size_t)(end - file->text) - at : file->n_bytes - at;
+        size_t length = input_line_length(file, at);
         if (lines) lines[n_lines] = (bough_input){.text = file->text + at, .n = length};
         at += length + 1;
     }
@@ -59,7 +57,7 @@ static int read_documents(struct job *job, const char *path)
     int code = input_copy("the query", job->query_flag, &job->query);
     if (code == EXIT_OK) code = input_read(path, &job->file);
     if (code == EXIT_OK)
-        code = encoding_check_line_ends(job->file.name, job->file.text, job->file.n_bytes);
+        code = input_check_line_ends(job->file.name, job->file.text, job->file.n_bytes);
     if (code != EXIT_OK) return code;
     job->n_documents = split_lines(&job->file, NULL);
     job->documents = calloc(job->n_documents + 1, sizeof *job->documents);

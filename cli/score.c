@@ -1,6 +1,5 @@
 /* `bough score`: given continuations of one prompt, in order of their likelihood. */
 #include "commands.h"
-#include "embed_flags.h"
 #include "input.h"
 #include "model.h"
 #include "program.h"
@@ -51,12 +50,6 @@ static const struct flag score_flags[] = {
 
 /* ---- Reading ----------------------------------------------------------------------------- */
 
-static size_t without_last_blanks(const char *text, size_t n_bytes)
-{
-    while (n_bytes > 0 && isspace((unsigned char)text[n_bytes - 1])) n_bytes--;
-    return n_bytes;
-}
-
 static int read_prompt(struct job *job)
 {
     struct input *prompt = &job->prompt;
@@ -64,7 +57,7 @@ static int read_prompt(struct job *job)
     int code = job->prompt_path ? input_read(job->prompt_path, prompt)
                                 : input_copy("the argument", *job->operands++, prompt);
     if (code != EXIT_OK) return code;
-    if (!job->raw) prompt->n_bytes = without_last_blanks(prompt->text, prompt->n_bytes);
+    if (!job->raw) prompt->n_bytes = trimmed_length(prompt->text, prompt->n_bytes);
     return prompt->n_bytes ? EXIT_OK : fail("the prompt, from %s, is empty", prompt->name);
 }
 
@@ -83,12 +76,12 @@ static int read_lines(struct job *job)
 {
     struct input *file = &job->file;
     int code = input_read(job->choices_path, file);
-    if (code == EXIT_OK) code = encoding_check_line_ends(file->name, file->text, file->n_bytes);
+    if (code == EXIT_OK) code = input_check_line_ends(file->name, file->text, file->n_bytes);
     job->scoring.source = file->name;
     for (size_t at = 0, line = 1, length; code == EXIT_OK && at < file->n_bytes; at += length + 1) {
-        const char *text = file->text + at, *end = memchr(text, '\n', file->n_bytes - at);
-        length = end ? (size_t)(end - text) : file->n_bytes - at;
-        size_t n_bytes = without_last_blanks(text, length);
+        const char *text = file->text + at;
+        length = input_line_length(file, at);
+        size_t n_bytes = trimmed_length(text, length);
         if (n_bytes > 0) code = add_choice(&job->scoring, text, n_bytes, line);
         line++;
     }

@@ -36,13 +36,6 @@ static const struct flag reduce_flags[] = {
 
 /* ---- Mistakes that should not wait for a long corpus to be read ---------------------------- */
 
-static bool is_same_file(const struct stat *file, const char *path)
-{
-    struct stat other;
-    int failed = input_is_stdin(path) ? fstat(STDIN_FILENO, &other) : stat(path, &other);
-    return !failed && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
-}
-
 static int check_output(const struct reduction *job, const char *model_name)
 {
     if (input_is_stdin(job->output)) return fail("-o takes a file: a map cannot go to stdout");
@@ -54,9 +47,10 @@ static int check_output(const struct reduction *job, const char *model_name)
         return fail("cannot write %s: %s", job->output, strerror(errno));
     }
     if (!S_ISREG(output.st_mode)) return EXIT_OK;
-    if (is_same_file(&output, model_name)) return fail("-o %s is the model", job->output);
+    if (input_is_file(model_name, job->output)) return fail("-o %s is the model", job->output);
     for (char **path = job->paths; *path; path++)
-        if (is_same_file(&output, *path)) return fail("-o %s is part of the corpus", job->output);
+        if (input_is_file(*path, job->output))
+            return fail("-o %s is part of the corpus", job->output);
     return EXIT_OK;
 }
 
@@ -101,14 +95,11 @@ static int add_stream(bough_corpus *corpus, FILE *file, const char *name)
 
 static int add_file(bough_corpus *corpus, const char *path)
 {
-    if (input_is_stdin(path)) {
-        if (isatty(STDIN_FILENO)) notice("type the text, then Ctrl-D on a line of its own");
-        return add_stream(corpus, stdin, "stdin");
-    }
-    FILE *file = fopen(path, "rb");
-    if (!file) return fail("cannot read %s: %s", path, strerror(errno));
-    int code = add_stream(corpus, file, path);
-    fclose(file);
+    FILE *file;
+    TRY(input_open(path, &file));
+    if (isatty(fileno(file))) notice("type the text, then Ctrl-D on a line of its own");
+    int code = add_stream(corpus, file, input_name(path));
+    input_close(file);
     return code;
 }
 

@@ -29,7 +29,7 @@ target_link_libraries(save_tree PRIVATE test_support)
 add_executable(fuzz_json_text EXCLUDE_FROM_ALL fuzz_json_text.c ${cli}/json_text.c)
 target_link_libraries(fuzz_json_text PRIVATE PkgConfig::jansson)
 target_link_options(fuzz_json_text PRIVATE -fsanitize=fuzzer)
-add_executable(fuzz_lines EXCLUDE_FROM_ALL fuzz_lines.c ${cli}/files.c ${cli}/json_text.c
-               ${cli}/jsonl.c ${cli}/line.c ${cli}/output.c ${cli}/program.c)
+add_executable(fuzz_lines EXCLUDE_FROM_ALL fuzz_lines.c ${cli}/json_text.c ${cli}/jsonl.c
+               ${cli}/line.c ${cli}/output.c ${cli}/program.c ${cli}/replacement.c)
 target_link_libraries(fuzz_lines PRIVATE bough PkgConfig::jansson)
 target_link_options(fuzz_lines PRIVATE -fsanitize=fuzzer)

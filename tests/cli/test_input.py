@@ -130,6 +130,11 @@ def test_messages_and_a_lines_own_settings(run):
     ]
 
 
+def test_a_prompt_is_read_as_an_argument_is(run):
+    clean, windows = run(prompts("a\nb", "\ufeffa\r\nb"), "run", *WORDS)[0]
+    assert windows["prompt_tokens"] == clean["prompt_tokens"]
+
+
 def test_lines_are_turns_after_a_saved_leaf(run, toy, tmp_path):
     path = tmp_path / "tree"
     bough("run", *toy, "Hi", *WORDS, "--save", path)

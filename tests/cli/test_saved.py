@@ -175,6 +175,9 @@ def test_a_path_that_cannot_be_saved_is_refused_before_the_model_loads(tmp_path)
         ("-", "stdout"),
     ]:
         assert words in refusal("run", "-m", "absent", "-f", prompt, "--save", path)
+    with open(prompt) as stdin:
+        command = [BOUGH, "run", "-m", "absent", "--save", prompt]
+        assert b"is an input" in subprocess.run(command, stdin=stdin, capture_output=True).stderr
     assert list(tmp_path.iterdir()) == [prompt]
 
 
