@@ -8,6 +8,7 @@ add_executable(bough_cli
   bias.c
   candidates.c
   chat_flags.c
+  console.c
   constraint.c
   costs.c
   draw.c
@@ -16,7 +17,6 @@ add_executable(bough_cli
   explore.c
   explore_files.c
   explore_generate.c
-  explore_lines.c
   explore_moves.c
   explore_session.c
   explore_view.c
@@ -39,9 +39,11 @@ add_executable(bough_cli
   map.c
   maskbench.c
   model.c
+  outcome.c
   output.c
   pick.c
   pictures.c
+  place.c
   prefixes.c
   process.c
   program.c
@@ -55,6 +57,7 @@ add_executable(bough_cli
   result.c
   run.c
   samples.c
+  sampling_flags.c
   saved.c
   score.c
   score_choices.c
@@ -63,9 +66,11 @@ add_executable(bough_cli
   serve.c
   serve_models.c
   settings.c
+  stats.c
   stems.c
   stops.c
   tokenize.c
+  tokens.c
   totals.c
   turn.c
   verify.c

@@ -5,6 +5,7 @@
 #include "figures.h"
 #include "maskbench.h"
 #include "model.h"
+#include "place.h"
 #include "program.h"
 #include "walk.h"
 

@@ -1,4 +1,4 @@
-/* --bias ID=VALUE: from the flag's words to entries. */
+/* --bias KEY=VALUE: from the flag's words to entries. */
 #ifndef BOUGH_CLI_BIAS_H
 #define BOUGH_CLI_BIAS_H
 

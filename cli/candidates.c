@@ -2,6 +2,7 @@
 #include "generation.h"
 #include "program.h"
 #include "replacement.h"
+#include "tokens.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -33,8 +34,7 @@ static bough_status open_search(struct generation *generation, struct outcome *o
 {
     const struct job *job = generation->job;
     bough_branch stem = *generation->stems;
-    bool has_end = false;
-    if (!job_has_prompt(job)) TRY_NOTED(generation_has_end(generation, stem, &has_end));
+    bool has_end = !job_has_prompt(job) && has_end_token(generation->tree, stem);
     if (has_end || generation_has_stop(generation, stem)) {
         snprintf(outcome->error, sizeof outcome->error,
                  "the leaf of %.300s has ended; a PROMPT adds a turn", job->load);

@@ -2,9 +2,9 @@
 #include "explore.h"
 
 #include "commands.h"
-#include "explore_lines.h"
-#include "job.h"
+#include "console.h"
 #include "program.h"
+#include "sampling_flags.h"
 #include "screen.h"
 
 #include <ctype.h>
@@ -149,23 +149,23 @@ static int perform(struct session *session, const struct command *command, char 
 /* ---- The session ------------------------------------------------------------------------- */
 
 /* A script goes on after a mistake, so that a `save` at its end is not lost. */
-static int converse(struct session *session, struct lines *lines)
+static int converse(struct session *session, struct console *console)
 {
     int worst = EXIT_OK;
     while (stdout_flush()) {
-        snprintf(lines->prompt, sizeof lines->prompt, "%zu> ",
+        snprintf(console->prompt, sizeof console->prompt, "%zu> ",
                  session_number(session, session->current));
         char *line, *argument = NULL;
         const struct command *command = NULL;
-        interrupt_defer(lines->editor != NULL);
-        int code = lines_next(lines, &line);
+        interrupt_defer(console->editor != NULL);
+        int code = console_next(console, &line);
         interrupt_clear();
         interrupt_defer(true);
         if (!line) return code == EXIT_OK ? worst : code;
         if (code == EXIT_OK) code = parse(line, &command, &argument);
         if (command && !command->run) break;
         if (command) code = perform(session, command, argument);
-        if (lines->editor) continue;
+        if (console->editor) continue;
         if (interrupted(NULL)) return EXIT_INTERRUPTED;
         if (code != EXIT_OK) worst = code;
     }
@@ -216,18 +216,18 @@ static int start(struct session *session, const bough_snapshot *snapshot)
 static int explore(struct session *session, const char *path)
 {
     bough_snapshot *snapshot = NULL;
-    struct lines lines = {0};
+    struct console console = {0};
     int code = model_require(&session->choice);
     if (code == EXIT_OK) code = chat_read(&session->turns.choice, &session->turns.source);
     if (code == EXIT_OK && path) code = exit_code(bough_snapshot_open(path, &snapshot));
     if (code == EXIT_OK) code = start(session, snapshot);
     bough_snapshot_free(snapshot);
-    if (code == EXIT_OK) code = lines_open(&lines, command_name);
-    if (code == EXIT_OK && lines.editor && stdout_flush())
+    if (code == EXIT_OK) code = console_open(&console, command_name);
+    if (code == EXIT_OK && console.editor && stdout_flush())
         fprintf(stderr, "%s'help' lists commands.\n",
                 path ? "" : "Start with 'say TEXT' or 'type TEXT', then 'generate'. ");
-    if (code == EXIT_OK) code = converse(session, &lines);
-    lines_close(&lines);
+    if (code == EXIT_OK) code = converse(session, &console);
+    console_close(&console);
     return code;
 }
 

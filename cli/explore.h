@@ -31,8 +31,7 @@ struct session {
     bough_branch current;
     struct numbered branches[MAX_SESSION_BRANCHES]; /* oldest first */
     size_t n_branches, next_number;
-    bool
-        keeps_new; /* the command that is running has made something that a failure must not undo */
+    bool keeps_new; /* the running command has made something that a failure must not undo */
 };
 
 /* A branch in depth-first order. */
@@ -53,9 +52,6 @@ bough_metrics session_own_metrics(const struct session *session, bough_branch br
 
 /* Whether it has no children, and no tokens that its parent lacks. */
 bool session_is_empty(const struct session *session, bough_branch branch);
-
-/* BOUGH_NO_TOKEN if it has none. */
-bough_token session_last_token(const struct session *session, bough_branch branch);
 
 /* How many of its first tokens its parent has too. */
 int session_count_inherited(const struct session *session, bough_branch branch, size_t *n_tokens);

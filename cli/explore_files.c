@@ -1,7 +1,7 @@
 /* `save` and `load`. A snapshot's note says which branch was the current one. */
 #include "explore.h"
-#include "job.h"
 #include "program.h"
+#include "sampling_flags.h"
 
 #include <limits.h>
 #include <stdio.h>

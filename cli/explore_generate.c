@@ -2,6 +2,7 @@
 #include "explore.h"
 #include "program.h"
 #include "screen.h"
+#include "tokens.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,8 +34,7 @@ static int read_extent(const char *argument, struct growth *growth)
 static int open_leaf(struct session *session, struct growth *growth, bough_branch leaf)
 {
     const bough_branch_info info = session_info(session, leaf);
-    if (info.n_children > 0 || info.n_tokens == 0 ||
-        bough_token_is_end(session->model, session_last_token(session, leaf)))
+    if (info.n_children > 0 || info.n_tokens == 0 || has_end_token(session->tree, leaf))
         return EXIT_OK;
     if (!info.has_logits && info.n_pending == 0)
         TRY(decode_code(bough_branch_replay(session->tree, leaf)));

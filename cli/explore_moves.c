@@ -1,6 +1,7 @@
 /* The commands that change the tree or the place in it, but for `generate` and the files. */
 #include "explore.h"
 #include "program.h"
+#include "tokens.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -42,7 +43,7 @@ static int add_text(struct session *session, const char *text, size_t n_bytes)
 /* The template closes the last reply in its own way, whichever end token the model chose. */
 static int add_turn(struct session *session, const bough_segment *run)
 {
-    bough_token last = session_last_token(session, session->current);
+    bough_token last = last_token(session->tree, session->current);
     bool has_end = bough_token_is_end(session->model, last);
     bool has_same_end = has_end && run->n > 1 && run->tokens[0] == last;
     TRY(add_tokens(session, run->tokens + has_same_end, run->n - has_same_end,

@@ -31,15 +31,6 @@ bough_metrics session_own_metrics(const struct session *session, bough_branch br
     return own;
 }
 
-bough_token session_last_token(const struct session *session, bough_branch branch)
-{
-    const bough_token *last;
-    size_t n = session_info(session, branch).n_tokens;
-    if (n == 0 || bough_branch_get_tokens(session->tree, branch, n - 1, &last, &n) != BOUGH_OK)
-        return BOUGH_NO_TOKEN;
-    return *last;
-}
-
 int session_count_inherited(const struct session *session, bough_branch branch, size_t *n_tokens)
 {
     *n_tokens = 0;

@@ -2,6 +2,7 @@
 #include "draw.h"
 #include "explore.h"
 #include "program.h"
+#include "tokens.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -35,8 +36,7 @@ static int print_facts(const struct session *session, const struct screen *scree
     int n_columns = n_own ? printf("%zu token%s", n_own, plural(n_own)) : printf("empty");
     if (metrics.n_scored)
         n_columns += printf(", mean %.2f", metrics.logprob / (double)metrics.n_scored);
-    if (n_own && bough_token_is_end(session->model, session_last_token(session, branch)))
-        n_columns += printf(", ended");
+    if (n_own && has_end_token(session->tree, branch)) n_columns += printf(", ended");
     fputs(screen->plain, stdout);
     return n_columns;
 }

@@ -5,7 +5,6 @@
 #include "program.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
 static bough_status take_steps(struct generation *generation, watch_fn watch, void *user,
                                struct outcome *outcome)
@@ -63,13 +62,4 @@ bough_status generate(const struct job *job, const struct assets *assets, watch_
     if (job->save && outcome->prompt_read) save(&generation, outcome);
     generation_release(&generation);
     return status == BOUGH_OK ? closed : status;
-}
-
-void outcome_release(struct outcome *outcome)
-{
-    for (size_t i = 0; i < outcome->n_replies; i++) {
-        free(outcome->replies[i].text);
-        free(outcome->replies[i].tokens);
-    }
-    free(outcome->replies);
 }

@@ -16,6 +16,4 @@ typedef bool (*watch_fn)(const struct outcome *outcome, void *user);
 bough_status generate(const struct job *job, const struct assets *assets, watch_fn watch,
                       void *user, struct outcome *outcome);
 
-void outcome_release(struct outcome *outcome);
-
 #endif

@@ -2,7 +2,6 @@
 
 #include "program.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* The cache is resident from the start, and a huge --max-tokens mostly means "until they stop". So
@@ -13,28 +12,6 @@ enum { MAX_DEFAULT_BRANCH_CELLS = 1 << 16 };
 enum { MAX_DEFAULT_SEQUENCES = 128 };
 
 enum { DEFAULT_BATCH = 512 }; /* the library's, which would cap a larger --microbatch */
-
-bough_status outcome_note(struct outcome *outcome, bough_status status)
-{
-    if (status != BOUGH_OK && !outcome->error[0])
-        snprintf(outcome->error, sizeof outcome->error, "%s", bough_last_error());
-    return status;
-}
-
-bough_status outcome_no_memory(struct outcome *outcome)
-{
-    snprintf(outcome->error, sizeof outcome->error, "out of memory");
-    return BOUGH_ENOMEM;
-}
-
-bough_status outcome_blame(struct outcome *outcome, const char *flag, const char *value,
-                           bough_status status)
-{
-    if (status != BOUGH_OK)
-        snprintf(outcome->error, sizeof outcome->error, "%s%.200s: %s", flag, value,
-                 bough_last_error());
-    return status;
-}
 
 struct generation generation_of(const struct job *job, const struct assets *assets)
 {
@@ -53,20 +30,6 @@ size_t generation_room(const struct generation *generation, size_t position)
     bough_model_get_info(generation->assets->model, &info, sizeof info);
     size_t end = (size_t)info.n_context + 1;
     return least(generation->max_tokens, end - least(end, position));
-}
-
-bough_status generation_has_end(const struct generation *generation, bough_branch branch,
-                                bool *has_end)
-{
-    bough_branch_info info;
-    const bough_token *last;
-    size_t n_last = 0;
-    bough_status status = bough_branch_get_info(generation->tree, branch, &info, sizeof info);
-    if (status == BOUGH_OK && info.n_tokens)
-        status =
-            bough_branch_get_tokens(generation->tree, branch, info.n_tokens - 1, &last, &n_last);
-    *has_end = n_last && bough_token_is_end(generation->assets->model, *last);
-    return status;
 }
 
 bool generation_has_stop(const struct generation *generation, bough_branch branch)

@@ -67,14 +67,6 @@ extern const struct stepper sample_stepper, search_stepper;
 
 struct generation generation_of(const struct job *job, const struct assets *assets);
 
-/* Keeps the first failure's message, since the calls that save the text come before the report. */
-bough_status outcome_note(struct outcome *outcome, bough_status status);
-bough_status outcome_no_memory(struct outcome *outcome);
-
-/* Keeps a failure's message behind the flag that caused it. */
-bough_status outcome_blame(struct outcome *outcome, const char *flag, const char *value,
-                           bough_status status);
-
 /* The cells for the assets' prompt and `n_running` branches at full length. */
 size_t generation_count_cells(const struct generation *generation, size_t n_running);
 
@@ -89,11 +81,7 @@ void generation_release(struct generation *generation);
 /* How many tokens a reply may have that starts at this position. */
 size_t generation_room(const struct generation *generation, size_t position);
 
-/* Whether the branch's last token is one that ends generation. */
-bough_status generation_has_end(const struct generation *generation, bough_branch branch,
-                                bool *has_end);
-
-/* Whether a stop string has come in its text. */
+/* Whether a stop string has come in the branch's text. */
 bool generation_has_stop(const struct generation *generation, bough_branch branch);
 
 /* Makes the stems, with the job's settings and without its prompt. */

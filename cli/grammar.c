@@ -1,7 +1,9 @@
 /* `bough grammar check`: whether a text is a whole sentence of a grammar. */
 #include "commands.h"
 #include "constraint.h"
+#include "place.h"
 #include "program.h"
+#include "tokens.h"
 #include "walk.h"
 
 #include <stdlib.h>

@@ -6,6 +6,7 @@
 #include "constraint.h"
 #include "map.h"
 #include "pictures.h"
+#include "sampling_flags.h"
 #include "search_flags.h"
 #include "verify.h"
 
@@ -54,7 +55,7 @@ struct job {
     struct given_flags given;
 };
 
-extern const struct flag prompt_flags[]; /* all but the last go into a struct job */
+extern const struct flag prompt_flags[]; /* all go into a struct job */
 extern const struct flag snapshot_flags[];
 extern const struct flag lines_flags[];
 extern const struct flag count_flags[]; /* -n, for run */
@@ -64,7 +65,6 @@ extern const struct flag decoding_flags[];
 extern const struct flag seed_flags[];
 extern const struct flag bias_flags[];
 extern const struct flag draft_flags[];
-extern const struct flag sampling_flags[]; /* into a bough_sampling */
 
 struct job job_default(void);
 void job_release(struct job *job);

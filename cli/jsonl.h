@@ -13,9 +13,10 @@ struct jsonl {
 
     char *buffer;
     size_t capacity, start, scanned, end; /* no line break lies from `start` to `scanned` */
-    bool drops, at_end;                   /* it is inside a line that is too long */
-    size_t n_lines;                       /* so far, blank ones too */
-    off_t n_taken_bytes;                  /* up to the end of the last of them */
+    bool drops;                           /* it is inside a line that is too long */
+    bool at_end;
+    size_t n_lines;      /* so far, blank ones too */
+    off_t n_taken_bytes; /* up to the end of the last of them */
 };
 
 struct jsonl_line {

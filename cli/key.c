@@ -1,7 +1,7 @@
 #include "key.h"
 
-#include "model.h"
 #include "program.h"
+#include "tokens.h"
 
 #include <jansson.h>
 #include <stdlib.h>

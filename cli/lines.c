@@ -2,7 +2,6 @@
  * to be written. Only a window of lines is in memory. */
 #include "lines.h"
 
-#include "generate.h"
 #include "lanes.h"
 #include "line.h"
 #include "output.h"

@@ -1,8 +1,8 @@
 #include "maskbench.h"
 
 #include "input.h"
-#include "model.h"
 #include "program.h"
+#include "tokens.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -166,7 +166,7 @@ static int print_vocabulary(const bough_model *model)
         for (size_t i = 0; i < n_bytes; i++) printf("%02x", (unsigned char)bytes[i]);
         putchar('"');
     }
-    printf("], \"end\": %d}\n", model_end_token(model));
+    printf("], \"end\": %d}\n", next_end_token(model, BOUGH_NO_TOKEN));
     return EXIT_OK;
 }
 

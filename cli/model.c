@@ -3,8 +3,6 @@
 #include "program.h"
 #include "pull.h"
 
-#include <string.h>
-
 #define CHOICE(field) .offset = offsetof(struct model_choice, field)
 #define TREE(field) .offset = offsetof(bough_tree_options, field)
 
@@ -65,40 +63,4 @@ int model_open(const struct model_choice *choice, bough_model **model)
     if (status == BOUGH_OK) status = bough_model_load(path, &choice->options, model);
     bough_free(path);
     return exit_code(status);
-}
-
-bough_token model_end_token(const bough_model *model)
-{
-    bough_model_info info;
-    bough_model_get_info(model, &info, sizeof info);
-    for (bough_token token = 0; token < info.n_vocab; token++)
-        if (bough_token_is_end(model, token)) return token;
-    return BOUGH_NO_TOKEN;
-}
-
-static bool tokens_spell(const bough_model *model, const bough_token *tokens, size_t n_tokens,
-                         const char *text, size_t n_bytes)
-{
-    size_t at = 0;
-    for (size_t i = 0; i < n_tokens; i++) {
-        const char *piece;
-        size_t length;
-        if (bough_token_get_bytes(model, tokens[i], &piece, &length) != BOUGH_OK) return false;
-        if (length > n_bytes - at || memcmp(text + at, piece, length) != 0) return false;
-        at += length;
-    }
-    return at == n_bytes;
-}
-
-const char *tokenize_exactly(const bough_model *model, const char *text, size_t n_bytes,
-                             unsigned flags, bough_token **tokens, size_t *n_tokens)
-{
-    *tokens = NULL;
-    if (bough_tokenize(model, text, n_bytes, flags | BOUGH_TOKENIZE_CONTINUE, tokens, n_tokens) !=
-        BOUGH_OK)
-        return bough_last_error();
-    if (tokens_spell(model, *tokens, *n_tokens, text, n_bytes)) return NULL;
-    bough_free(*tokens);
-    *tokens = NULL;
-    return "the model's tokeniser changes the text";
 }

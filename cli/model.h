@@ -23,12 +23,4 @@ int model_require(const struct model_choice *choice);
 /* Turns the log on if asked, pulls the model with a progress bar if need be, and loads it. */
 int model_open(const struct model_choice *choice, bough_model **model);
 
-/* The first of the tokens that end generation, or BOUGH_NO_TOKEN. */
-bough_token model_end_token(const bough_model *model);
-
-/* Tokens whose bytes are exactly the text's, with no space put before it. `flags` are further ones
- * for bough_tokenize(). Returns NULL, or why there are none, valid until the next library call. */
-const char *tokenize_exactly(const bough_model *model, const char *text, size_t n_bytes,
-                             unsigned flags, bough_token **tokens, size_t *n_tokens);
-
 #endif

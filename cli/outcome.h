@@ -66,6 +66,16 @@ struct outcome {
     double loaded_ms, prefilled_ms, generated_ms, saved_ms;
 };
 
+void outcome_release(struct outcome *outcome);
+
+/* Keeps the first failure's message, since the calls that save the text come before the report. */
+bough_status outcome_note(struct outcome *outcome, bough_status status);
+bough_status outcome_no_memory(struct outcome *outcome);
+
+/* Keeps a failure's message behind the flag that caused it. */
+bough_status outcome_blame(struct outcome *outcome, const char *flag, const char *value,
+                           bough_status status);
+
 /* The log-probability per sampled token. An empty reply ranks below all others. */
 static inline double reply_mean(const struct reply *reply)
 {

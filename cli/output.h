@@ -37,8 +37,8 @@ struct output {
     struct jsonl_line ahead; /* the first of its results that no line has claimed, if it has text */
     struct label ahead_label;
     off_t n_skipped_bytes;
-    size_t n_claimed,
-        n_written; /* one past the index of the last result that was kept, or written */
+    size_t n_claimed; /* one past the index of the last result that was kept, */
+    size_t n_written; /* and of the last that was written */
 };
 
 /* All return exit codes, and lose no result when they fail. Close it after any failure too. */

@@ -1,5 +1,6 @@
 /* Collects the branches' tokens and text into the outcome, and ends the branches. */
 #include "generation.h"
+#include "tokens.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -95,8 +96,7 @@ bough_status reply_open(struct generation *generation, struct outcome *outcome, 
     TRY_NOTED(bough_branch_get_text(generation->tree, branch, &track->cursor, 0, &(const char *){0},
                                     &(size_t){0}));
 
-    bool has_ended = false;
-    if (info.n_pending) TRY_NOTED(generation_has_end(generation, branch, &has_ended));
+    bool has_ended = info.n_pending && has_end_token(generation->tree, branch);
     outcome->replies[i].stopped = has_ended;
     if (has_ended) return retire(generation, outcome, i);
     if (track->max_tokens && !generation_has_stop(generation, branch)) return BOUGH_OK;

@@ -6,6 +6,7 @@
 #include "program.h"
 #include "report.h"
 #include "result.h"
+#include "stats.h"
 
 #include <string.h>
 
@@ -145,7 +146,7 @@ static int finish(const struct job *job, const struct assets *assets, bough_stat
     /* The lone reply of a plain run has been streamed. */
     if (!job->json && outcome->n_replies > !job->search.active) report_replies(job, outcome);
     stdout_flush();
-    if (!job->json) report_speed(job, assets, outcome);
+    if (!job->json) stats_print(job, assets, outcome);
 
     if (status == BOUGH_OK && stdout_flush()) warn_of_cuts(job, outcome);
     if (code == EXIT_OK) code = explain(status, outcome);

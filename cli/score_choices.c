@@ -1,6 +1,7 @@
 #include "score_choices.h"
 
 #include "program.h"
+#include "tokens.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -142,12 +143,12 @@ static int fit_tree(const struct scoring *scoring, bough_tree_options *options)
 }
 
 /* A model can have several end tokens, and any of them will do. */
-static int score_end(bough_tree *tree, bough_branch branch, int32_t n_vocab, double *logprob)
+static int score_end(bough_tree *tree, bough_branch branch, double *logprob)
 {
+    const bough_model *model = bough_tree_get_model(tree);
     double probability = 0, surprisal;
-    for (bough_token token = 0; token < n_vocab; token++) {
-        if (!bough_token_is_end(bough_tree_get_model(tree), token)) continue;
-        TRY_EXIT(bough_branch_get_surprisal(tree, branch, token, &surprisal));
+    for (bough_token end = BOUGH_NO_TOKEN; (end = next_end_token(model, end)) != BOUGH_NO_TOKEN;) {
+        TRY_EXIT(bough_branch_get_surprisal(tree, branch, end, &surprisal));
         probability += exp(-surprisal);
     }
     *logprob = log(probability);
@@ -172,8 +173,7 @@ static int score_some(struct scoring *scoring, bough_tree *tree, bough_branch ro
     TRY_EXIT(bough_tree_decode(tree, runs, n));
     for (size_t i = 0; i < n; i++) {
         struct choice *choice = &choices[i];
-        if (scoring->with_end)
-            TRY(score_end(tree, runs[i].branch, info.n_vocab, &choice->end_logprob));
+        if (scoring->with_end) TRY(score_end(tree, runs[i].branch, &choice->end_logprob));
         choice->logprob = choice->end_logprob;
         for (size_t at = 0; at < choice->n_tokens; at++) choice->logprob += choice->logprobs[at];
         if (isnan(choice->logprob)) choice->logprob = -INFINITY; /* a damaged model */

@@ -60,6 +60,16 @@ const char *const method_names[] = {[BOUGH_SEARCH_BEST] = "best",
                                     [BOUGH_SEARCH_MCTS] = "mcts",
                                     [BOUGH_SEARCH_SMC] = "smc"};
 
+const char *search_end_name(bough_search_end end)
+{
+    static const char *const names[] = {
+        [BOUGH_SEARCH_RUNNING] = "running",     [BOUGH_SEARCH_FINISHED] = "finished",
+        [BOUGH_SEARCH_DECIDED] = "decided",     [BOUGH_SEARCH_PASSED] = "passed",
+        [BOUGH_SEARCH_TOKENS] = "tokens",       [BOUGH_SEARCH_SECONDS] = "seconds",
+        [BOUGH_SEARCH_CANCELLED] = "cancelled", [BOUGH_SEARCH_FAILED] = "failed"};
+    return names[end];
+}
+
 struct search_choice search_choice_default(void)
 {
     struct search_choice choice = {0};
@@ -132,13 +142,6 @@ static void warn_of_idle_sampling(const struct job *job)
     bool any = false;
     for (size_t i = 0; i < LENGTH_OF(fields); i++) any |= flag_given(&job->given, fields[i]);
     if (any) notice("warning: beam draws no tokens, so --temp and the filters do nothing");
-}
-
-void sampling_unfilter(bough_sampling *sampling)
-{
-    sampling->temperature = sampling->typical_p = sampling->top_p = 1;
-    sampling->top_k = 0;
-    sampling->min_p = 0;
 }
 
 /* A search has its own order. Another rule is applied to its candidates afterwards. */

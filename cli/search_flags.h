@@ -22,10 +22,10 @@ extern const struct flag explored_flags[]; /* --tree */
 
 extern const char *const method_names[BOUGH_SEARCH_SMC + 1];
 
-struct search_choice search_choice_default(void);
+/* Why a search ended, in a word. */
+const char *search_end_name(bough_search_end end);
 
-/* The defaults for SMC, which is exact only if it draws from the model's own distribution. */
-void sampling_unfilter(bough_sampling *sampling);
+struct search_choice search_choice_default(void);
 
 struct job;
 

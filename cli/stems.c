@@ -1,6 +1,7 @@
 /* The tree as far as the replies: a root with the prompt, or a saved tree and its next turn. */
 #include "generation.h"
 #include "program.h"
+#include "tokens.h"
 
 #include <stdlib.h>
 
@@ -77,9 +78,7 @@ static bough_status start_turn(struct generation *generation, struct outcome *ou
     bough_boundary boundary;
     TRY_NOTED(bough_branch_get_boundary(generation->tree, *stem, &boundary, sizeof boundary));
     if (boundary.stopped) return unsay(generation, outcome, *stem, boundary.stop_start);
-    bool has_end;
-    TRY_NOTED(generation_has_end(generation, *stem, &has_end));
-    if (!has_end) return BOUGH_OK;
+    if (!has_end_token(generation->tree, *stem)) return BOUGH_OK;
     bough_branch_info info;
     TRY_NOTED(bough_branch_get_info(generation->tree, *stem, &info, sizeof info));
     return outcome_note(outcome, bough_branch_rewind(generation->tree, *stem, info.n_tokens - 1));
@@ -179,7 +178,12 @@ bough_status stem_add_reply(const struct generation *generation, const struct re
     if (status == BOUGH_OK)
         status = bough_branch_get_boundary(tree, leaf, &boundary, sizeof boundary);
     if (status != BOUGH_OK || !reply->stopped || boundary.stopped) return status;
-    /* With the end tokens banned, its grammar has ended it. */
-    status = bough_branch_accept(tree, leaf, model_end_token(generation->assets->model));
-    return status == BOUGH_ENOTOKEN ? BOUGH_OK : status;
+
+    /* A candidate does not tell which end token it had. If all are banned, its grammar ended it. */
+    const bough_model *model = generation->assets->model;
+    for (bough_token end = BOUGH_NO_TOKEN; (end = next_end_token(model, end)) != BOUGH_NO_TOKEN;) {
+        status = bough_branch_accept(tree, leaf, end);
+        if (status != BOUGH_ENOTOKEN) return status;
+    }
+    return BOUGH_OK;
 }

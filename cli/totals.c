@@ -1,7 +1,7 @@
 #include "totals.h"
 
-#include "report.h"
 #include "screen.h"
+#include "stats.h"
 
 #include <string.h>
 
@@ -64,7 +64,7 @@ void totals_print(const struct totals *totals, const struct job *job, size_t n_s
             totals->prefill_ms);
     fprintf(stderr, "generated %zu token%s, %zu step%s\n", totals->n_generated,
             plural(totals->n_generated), n_steps, plural(n_steps));
-    if (job->verify.command) report_verifier(&totals->verified, totals->scorer_seconds);
+    if (job->verify.command) stats_print_verifier(&totals->verified, totals->scorer_seconds);
     fputs(screen.plain, stderr);
     if (totals->n_out_of_time)
         notice("--budget-seconds ended %zu of the searches", totals->n_out_of_time);

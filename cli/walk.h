@@ -23,12 +23,4 @@ bough_status walker_step(const struct walker *walker, bough_matcher *matcher, bo
 /* How many bytes the tokens stand for. */
 size_t walker_offset(const struct walker *walker, const bough_token *tokens, size_t n_tokens);
 
-/* Where a text stopped matching. */
-struct place {
-    size_t line, column; /* from 1; columns are characters */
-    char words[512];     /* such as: 'x}' cannot follow '{"a": ' */
-};
-
-struct place describe_place(const char *text, size_t n_bytes, size_t offset);
-
 #endif

@@ -167,6 +167,13 @@ def test_a_search_saves_its_pick_and_goes_on_from_one_leaf(run, toy, tmp_path):
     assert "one leaf" in refusal("search", "beam", *toy, "--load", path, "More")
 
 
+def test_a_saved_pick_has_ended_with_whichever_end_token_is_allowed(quick_model, tmp_path):
+    args = ["-m", quick_model, "-t", 1, "--raw", "Hi", "--regex", "1", "--bias", "0=-inf"]
+    bough("search", "best", *args, "--save", tmp_path / "tree")
+    *_, leaf = strict_json(bough("inspect", "--json", tmp_path / "tree").stdout)["branches"]
+    assert leaf["text"] == "1<|im_end|>"
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [

@@ -1,4 +1,4 @@
-#include "explore_lines.h"
+#include "console.h"
 
 #include "input.h"
 #include "program.h"
@@ -15,16 +15,16 @@ enum { MAX_LINE_BYTES = 1 << 20, HISTORY_LINES = 1000 };
 
 /* ---- On a terminal ----------------------------------------------------------------------- */
 
-static struct lines *lines_of(EditLine *editor)
+static struct console *console_of(EditLine *editor)
 {
-    void *lines;
-    el_get(editor, EL_CLIENTDATA, &lines);
-    return lines;
+    void *console;
+    el_get(editor, EL_CLIENTDATA, &console);
+    return console;
 }
 
 static char *get_prompt(EditLine *editor)
 {
-    return lines_of(editor)->prompt;
+    return console_of(editor)->prompt;
 }
 
 static unsigned char complete(EditLine *editor, int key)
@@ -37,7 +37,7 @@ static unsigned char complete(EditLine *editor, int key)
         return el_insertstr(editor, "\t") == 0 ? CC_REFRESH : CC_ERROR;
     if (n_typed == 0 || line->cursor != line->lastchar) return CC_ERROR;
     const char *word;
-    for (size_t i = 0; (word = lines_of(editor)->word_at(i)); i++) {
+    for (size_t i = 0; (word = console_of(editor)->word_at(i)); i++) {
         if (strncmp(word, line->buffer, n_typed) != 0) continue;
         el_insertstr(editor, word + n_typed);
         el_insertstr(editor, " ");
@@ -49,25 +49,25 @@ static unsigned char complete(EditLine *editor, int key)
 static unsigned char cancel(EditLine *editor, int key)
 {
     (void)key;
-    lines_of(editor)->cancelled = true;
+    console_of(editor)->cancelled = true;
     return CC_NEWLINE;
 }
 
 /* The prompt goes to stderr, so that stdout can be piped. */
-static int open_editor(struct lines *lines)
+static int open_editor(struct console *console)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* under "C", libedit drops all that is not ASCII */
-    lines->history = history_init();
-    EditLine *editor = lines->editor = el_init("bough", stdin, stderr, stderr);
-    if (!editor || !lines->history) return fail("out of memory");
+    console->history = history_init();
+    EditLine *editor = console->editor = el_init("bough", stdin, stderr, stderr);
+    if (!editor || !console->history) return fail("out of memory");
     HistEvent event;
-    history(lines->history, &event, H_SETSIZE, HISTORY_LINES);
-    history(lines->history, &event, H_SETUNIQUE, 1);
-    el_set(editor, EL_CLIENTDATA, lines);
+    history(console->history, &event, H_SETSIZE, HISTORY_LINES);
+    history(console->history, &event, H_SETUNIQUE, 1);
+    el_set(editor, EL_CLIENTDATA, console);
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_SIGNAL, 1);
     el_set(editor, EL_PROMPT, get_prompt);
-    el_set(editor, EL_HIST, history, lines->history);
+    el_set(editor, EL_HIST, history, console->history);
     el_set(editor, EL_ADDFN, "complete", "complete a command or a file", complete);
     el_set(editor, EL_BIND, "^I", "complete", NULL);
     el_set(editor, EL_BIND, "^R", "em-inc-search-prev", NULL);
@@ -90,66 +90,66 @@ static void prepare_terminal(EditLine *editor)
 }
 
 /* Each of these two gives the line's length, which may be more than the buffer got, or -1. */
-static ssize_t read_edited(struct lines *lines)
+static ssize_t read_edited(struct console *console)
 {
     int n_bytes;
     errno = 0;
-    lines->cancelled = false;
-    prepare_terminal(lines->editor);
-    const char *text = el_gets(lines->editor, &n_bytes);
-    bool cancelled = lines->cancelled || (n_bytes < 0 && errno == EINTR);
+    console->cancelled = false;
+    prepare_terminal(console->editor);
+    const char *text = el_gets(console->editor, &n_bytes);
+    bool cancelled = console->cancelled || (n_bytes < 0 && errno == EINTR);
     if (!text || cancelled) {
         fputs(cancelled ? "^C\n" : "\n", stderr);
         return cancelled ? 0 : -1;
     }
     size_t length = strlen(text);
     if (length > 0 && text[length - 1] == '\n') length--;
-    memcpy(lines->buffer, text, length < MAX_LINE_BYTES ? length : MAX_LINE_BYTES);
+    memcpy(console->buffer, text, length < MAX_LINE_BYTES ? length : MAX_LINE_BYTES);
     return (ssize_t)length;
 }
 
-static ssize_t read_plain(struct lines *lines)
+static ssize_t read_plain(struct console *console)
 {
     ssize_t length = 0;
     int c;
     for (; (c = getchar()) != EOF && c != '\n'; length++)
-        if (length < MAX_LINE_BYTES) lines->buffer[length] = (char)c;
+        if (length < MAX_LINE_BYTES) console->buffer[length] = (char)c;
     return c == EOF && length == 0 ? -1 : length;
 }
 
 /* ---- Either ------------------------------------------------------------------------------ */
 
-int lines_open(struct lines *lines, const char *(*word_at)(size_t index))
+int console_open(struct console *console, const char *(*word_at)(size_t index))
 {
-    lines->word_at = word_at;
-    lines->buffer = malloc(MAX_LINE_BYTES + 1);
-    if (!lines->buffer) return fail("out of memory");
-    return isatty(STDIN_FILENO) ? open_editor(lines) : EXIT_OK;
+    console->word_at = word_at;
+    console->buffer = malloc(MAX_LINE_BYTES + 1);
+    if (!console->buffer) return fail("out of memory");
+    return isatty(STDIN_FILENO) ? open_editor(console) : EXIT_OK;
 }
 
-int lines_next(struct lines *lines, char **line)
+int console_next(struct console *console, char **line)
 {
-    ssize_t length = lines->editor ? read_edited(lines) : read_plain(lines);
-    char *text = *line = length < 0 ? NULL : lines->buffer;
-    if (!text && !lines->editor && ferror(stdin))
+    ssize_t length = console->editor ? read_edited(console) : read_plain(console);
+    char *text = *line = length < 0 ? NULL : console->buffer;
+    if (!text && !console->editor && ferror(stdin))
         return fail("cannot read stdin: %s", strerror(errno));
     if (!text) return EXIT_OK;
 
-    if (!lines->editor) notice_set_line(++lines->number);
+    if (!console->editor) notice_set_line(++console->number);
     if (length > MAX_LINE_BYTES) return fail("a line has at most %d bytes", MAX_LINE_BYTES);
     if (length > 0 && text[length - 1] == '\r') length--;
     text[length] = '\0';
     if (strlen(text) < (size_t)length) return fail("it has a NUL byte; commands are UTF-8 text");
     if (strchr(text, '\r')) return fail("it has a CR inside; lines end in LF or CRLF");
-    if (lines->number == 1) *line += bom_length(text, (size_t)length);
-    if (lines->editor && *text) history(lines->history, &(HistEvent){0}, H_ENTER, text);
+    if (console->number == 1) *line += bom_length(text, (size_t)length);
+    if (console->editor && *text) history(console->history, &(HistEvent){0}, H_ENTER, text);
     return EXIT_OK;
 }
 
-void lines_close(struct lines *lines)
+void console_close(struct console *console)
 {
-    if (lines->editor) el_end(lines->editor);
-    if (lines->history) history_end(lines->history);
-    free(lines->buffer);
+    if (console->editor) el_end(console->editor);
+    if (console->history) history_end(console->history);
+    free(console->buffer);
     notice_set_line(0);
 }
