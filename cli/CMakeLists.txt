@@ -48,6 +48,7 @@ add_executable(bough_cli
   process.c
   program.c
   progress.c
+  projector_flags.c
   prompt.c
   pull.c
   replacement.c

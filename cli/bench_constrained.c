@@ -169,9 +169,13 @@ int command_bench_constrained(int argc, char **argv)
     struct job *job = &bench.job;
     job->n_branches = 16;
     const struct flag_group groups[] = {
-        {"Work", bench_flags, &bench},      {"Model and prompt", model_flags, &job->model},
-        {NULL, prompt_flags, job},          {"Grammar", constraint_flags, &job->constraint},
-        {"Engine", tree_flags, &job->tree}, {NULL, gpu_flags, &job->model},
+        {"Work", bench_flags, &bench},
+        {"Model and prompt", model_flags, &job->model},
+        {NULL, prompt_flags, job},
+        {NULL, chat_flags, &job->chat},
+        {"Grammar", constraint_flags, &job->constraint},
+        {"Engine", tree_flags, &job->tree},
+        {NULL, gpu_flags, &job->model},
     };
     const struct usage usage = {
         "bench constrained",

@@ -2,6 +2,8 @@
 
 #include "program.h"
 
+#include <stdlib.h>
+
 #define CHOICE(field) .offset = offsetof(struct chat_choice, field)
 
 const struct flag chat_flags[] = {
@@ -12,18 +14,31 @@ const struct flag chat_flags[] = {
     {0},
 };
 
-int chat_read(const struct chat_choice *choice, struct input *source)
+int chat_read(struct chat_choice *choice)
 {
     if (!choice->template_path) return EXIT_OK;
     if (input_is_stdin(choice->template_path)) return fail("--chat-template needs a file, not -");
-    int code = input_read(choice->template_path, source);
-    if (code != EXIT_OK) return code;
+    struct input *source = &choice->source;
+    TRY(input_read(choice->template_path, source));
 
     bough_template *trial = NULL;
     if (bough_template_create(NULL, source->text, source->n_bytes, &trial) != BOUGH_OK)
         return fail("%s: %s", source->name, bough_last_error());
     bough_template_free(trial);
     return EXIT_OK;
+}
+
+void chat_release(struct chat_choice *choice)
+{
+    free(choice->source.text);
+}
+
+int chat_check_raw(const struct chat_choice *choice, const char *system)
+{
+    if (system) return fail("--system needs the chat template, which --raw omits");
+    if (!choice->template_path && choice->thinking == THINKING_AUTO) return EXIT_OK;
+    return fail("--%s is for the chat template, which --raw omits",
+                choice->template_path ? "chat-template" : "thinking");
 }
 
 /* DeepSeek's templates call it `thinking`. */

@@ -16,8 +16,7 @@ enum { DEFAULT_CELLS = 4096, DEFAULT_MAX_TOKENS = 128 };
 #define FIELD(name) .offset = offsetof(struct session, name)
 
 static const struct flag explore_flags[] = {
-    {0, "system", "TEXT", "a system message, before the first 'say'", FLAG_TEXT,
-     FIELD(turns.system)},
+    {0, "system", "TEXT", "a system message, before the first 'say'", FLAG_TEXT, FIELD(system)},
     {0, "max-tokens", "N", "the most that 'generate' adds without a number (128)", FLAG_INT,
      FIELD(max_tokens), 1, BOUGH_MAX_CELLS},
     {'q', "quiet", NULL, "do not draw the tree after each move", FLAG_SWITCH, FIELD(quiet)},
@@ -218,7 +217,7 @@ static int explore(struct session *session, const char *path)
     bough_snapshot *snapshot = NULL;
     struct console console = {0};
     int code = model_require(&session->choice);
-    if (code == EXIT_OK) code = chat_read(&session->turns.choice, &session->turns.source);
+    if (code == EXIT_OK) code = chat_read(&session->chat);
     if (code == EXIT_OK && path) code = exit_code(bough_snapshot_open(path, &snapshot));
     if (code == EXIT_OK) code = start(session, snapshot);
     bough_snapshot_free(snapshot);
@@ -240,7 +239,7 @@ int command_explore(int argc, char **argv)
     bough_sampling_init(&session.sampling, sizeof session.sampling);
     const struct flag_group groups[] = {
         {"Flags", model_flags, &session.choice},   {NULL, explore_flags, &session},
-        {NULL, chat_flags, &session.turns.choice}, {"Sampling", explore_seed_flags, &session},
+        {NULL, chat_flags, &session.chat},         {"Sampling", explore_seed_flags, &session},
         {NULL, sampling_flags, &session.sampling}, {"Engine", tree_flags, &session.options},
         {NULL, gpu_flags, &session.choice}};
     const struct usage usage = {
@@ -257,7 +256,8 @@ int command_explore(int argc, char **argv)
     };
     const char *path = argv[flags_parse(&usage, argc, argv)];
     int code = explore(&session, path);
-    turns_release(&session.turns);
+    chat_release(&session.chat);
+    bough_template_free(session.chat_template);
     bough_tree_free(session.tree);
     bough_model_free(session.model);
     return code;

@@ -6,8 +6,8 @@
 #ifndef BOUGH_CLI_EXPLORE_H
 #define BOUGH_CLI_EXPLORE_H
 
+#include "chat_flags.h"
 #include "model.h"
-#include "turn.h"
 
 enum { MAX_SESSION_BRANCHES = 4096 };
 
@@ -21,12 +21,14 @@ struct session {
     bough_tree_options options;
     bough_sampling sampling;
     struct seed_flag seed;
-    struct turns turns;
+    struct chat_choice chat;
+    const char *system;
     int32_t max_tokens;
     bool quiet;
     struct given_flags given;
 
     bough_model *model;
+    bough_template *chat_template; /* compiled at the first `say` */
     bough_tree *tree;
     bough_branch current;
     struct numbered branches[MAX_SESSION_BRANCHES]; /* oldest first */

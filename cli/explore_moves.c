@@ -2,6 +2,7 @@
 #include "explore.h"
 #include "program.h"
 #include "tokens.h"
+#include "turn.h"
 
 #include <jansson.h>
 #include <string.h>
@@ -55,9 +56,13 @@ static int add_turn(struct session *session, const bough_segment *run)
 static int add_message(struct session *session, const char *text, size_t n_bytes)
 {
     bool continues = session_info(session, session->current).n_tokens > 0;
+    const struct input input = {"'say'", (char *)text, n_bytes};
+    const struct turn turn = {&input, .system = continues ? NULL : session->system,
+                              .continues = continues};
     bough_segment *run;
-    TRY(turns_lay_out(&session->turns, session->model, text, n_bytes, continues,
-                      "'type' needs no template", &run));
+    TRY(turn_prepare(&session->chat, session->model, "'type' needs no template",
+                     &session->chat_template));
+    TRY(turn_lay_out(&session->chat, session->chat_template, &turn, &run, &(size_t){0}));
     int code = add_turn(session, run);
     bough_free(run);
     return code;

@@ -21,7 +21,7 @@ static bool is_input(const struct job *job, const char *path)
                            job->constraint.schema,
                            job->constraint.gbnf,
                            job->map.path,
-                           job->pictures.projector,
+                           job->pictures.projector.path,
                            path == job->save ? NULL : job->load};
     for (size_t i = 0; i < LENGTH_OF(paths); i++)
         if (paths[i] && input_is_file(paths[i], path)) return true;

@@ -3,8 +3,6 @@
 #include "bias.h"
 #include "program.h"
 
-#include <stdlib.h>
-
 #define JOB(field) .offset = offsetof(struct job, field)
 
 enum { DEFAULT_MAX_TOKENS = 256 };
@@ -103,7 +101,7 @@ struct job job_default(void)
 
 void job_release(struct job *job)
 {
-    free(job->chat_source.text);
+    chat_release(&job->chat);
     constraint_release(&job->constraint);
     list_flag_release(&job->biases);
     list_flag_release(&job->stops);
@@ -134,10 +132,7 @@ static int check_prompt_flags(const struct job *job)
 {
     if (job->prompt && job->file)
         return fail("both -f %s and a PROMPT were given; choose one", job->file);
-    if (job->system && job->raw) return fail("--system needs the chat template, which --raw omits");
-    if (job->raw && (job->chat.template_path || job->chat.thinking != THINKING_AUTO))
-        return fail("--%s is for the chat template, which --raw omits",
-                    job->chat.template_path ? "chat-template" : "thinking");
+    if (job->raw) TRY(chat_check_raw(&job->chat, job->system));
     if (job->system && job->load)
         return fail("--system starts a conversation, and the one in %s has begun", job->load);
     if (job_has_prompt(job)) return EXIT_OK;
@@ -161,7 +156,7 @@ int job_settle(struct job *job)
 
     int code = model_require(&job->model);
     if (code == EXIT_OK) code = pictures_vet(&job->pictures);
-    if (code == EXIT_OK) code = chat_read(&job->chat, &job->chat_source);
+    if (code == EXIT_OK) code = chat_read(&job->chat);
     if (code == EXIT_OK) code = bias_vet(&job->biases);
     if (code == EXIT_OK) code = map_read(&job->map);
     if (code == EXIT_OK) code = constraint_read(&job->constraint, job_reads_stdin(job));

@@ -26,7 +26,6 @@ struct job {
     const char *system;
     bool raw;
     struct chat_choice chat;
-    struct input chat_source; /* of --chat-template */
     struct picture_choice pictures;
 
     const char *load, *save;

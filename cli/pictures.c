@@ -10,21 +10,12 @@
 const struct flag picture_flags[] = {
     {0, "image", "FILE", "a PNG or JPEG to put before the text; repeatable", FLAG_LIST,
      CHOICE(paths), 0, MAX_PICTURES},
-    {0, "mmproj", "FILE", "the projector (the one that comes with the model)", FLAG_TEXT,
-     CHOICE(projector)},
-    {0, "image-edge", "N", "pixels a side, before tiling; less is quicker", FLAG_INT,
-     CHOICE(max_edge), 1, BOUGH_MAX_IMAGE_EDGE},
-    {0, "image-rows", "N", "the most rows for one picture", FLAG_INT, CHOICE(max_rows), 1,
-     BOUGH_MAX_IMAGE_ROWS},
     {0},
 };
 
 int pictures_vet(const struct picture_choice *choice)
 {
-    const char *flag = choice->projector  ? "--mmproj"
-                       : choice->max_edge ? "--image-edge"
-                       : choice->max_rows ? "--image-rows"
-                                          : NULL;
+    const char *flag = projector_flag_given(&choice->projector);
     return flag && choice->paths.n_items == 0 ? fail("%s needs --image", flag) : EXIT_OK;
 }
 
@@ -54,22 +45,17 @@ static int open_projector(const struct picture_choice *choice,
                           const bough_tree_options *engine, bough_projector **projector)
 {
     char *found = NULL;
-    if (!choice->projector) {
+    if (!choice->projector.path) {
         TRY_EXIT(bough_pull_projector(model_choice->name, NULL, &found));
         if (!found)
             return fail("--image: %s is a text model: it has no projector. If one belongs to it, "
                         "give --mmproj FILE",
                         model_choice->name);
     }
-    bough_projector_options options;
-    bough_projector_options_init(&options, sizeof options);
-    options.n_threads = engine->n_threads;
-    options.kernels = engine->kernels;
-    options.max_edge = choice->max_edge;
-    options.max_rows = choice->max_rows;
-    options.cpu_only = model_choice->options.gpu_layers == 0;
+    const bough_projector_options options =
+        projector_options(&choice->projector, model_choice, engine);
     bough_status status =
-        bough_projector_load(model, found ? found : choice->projector, &options, projector);
+        bough_projector_load(model, found ? found : choice->projector.path, &options, projector);
     bough_free(found);
     return exit_code(status);
 }

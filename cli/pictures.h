@@ -3,17 +3,16 @@
 #define BOUGH_CLI_PICTURES_H
 
 #include "input.h"
-#include "model.h"
+#include "projector_flags.h"
 
 enum { MAX_PICTURES = 64 };
 
 struct picture_choice {
     struct list_flag paths;
-    const char *projector;
-    int32_t max_edge, max_rows; /* 0 unless given */
+    struct projector_choice projector;
 };
 
-extern const struct flag picture_flags[]; /* into a struct picture_choice */
+extern const struct flag picture_flags[]; /* --image, into a struct picture_choice */
 
 /* Starts zeroed. Release it after a failure too. */
 struct pictures {

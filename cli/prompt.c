@@ -1,8 +1,8 @@
 #include "prompt.h"
 
 #include "program.h"
+#include "turn.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,106 +36,20 @@ int prompt_set(const struct job *job, const char *name, const char *text, size_t
 
 /* ---- A chat ------------------------------------------------------------------------------ */
 
-static bool has_role(const json_t *message, const char *role)
-{
-    const char *own = json_string_value(json_object_get(message, "role"));
-    return own && strcmp(own, role) == 0;
-}
-
-/* Puts a message before the others. */
-static int add_message(const bough_model *model, const char *role, const struct input *input,
-                       json_t *messages)
-{
-    json_t *message = json_pack("{ss ss%}", "role", role, "content", input->text, input->n_bytes);
-    if (json_array_insert_new(messages, 0, message) == 0) return EXIT_OK;
-    /* Jansson does not say where a text is not UTF-8, and the tokeniser does. */
-    bough_token *tokens = NULL;
-    bough_status status =
-        bough_tokenize(model, input->text, input->n_bytes, 0, &tokens, &(size_t){0});
-    bough_free(tokens);
-    return fail("the prompt, from %s: %s", input->name,
-                status == BOUGH_OK ? "out of memory" : bough_last_error());
-}
-
-static int add_system(const struct job *job, const bough_model *model, json_t *messages)
-{
-    const json_t *first = json_array_get(messages, 0);
-    if (!job->system || !first || has_role(first, "system") || has_role(first, "developer"))
-        return EXIT_OK;
-    struct input system = {0};
-    int code = input_copy("--system", job->system, &system);
-    if (code == EXIT_OK) code = add_message(model, "system", &system, messages);
-    free(system.text);
-    return code;
-}
-
-/* They start the first of the user's messages. */
-static int add_pictures(size_t n_pictures, json_t *messages)
-{
-    size_t first = 0;
-    while (first + 1 < json_array_size(messages) &&
-           !has_role(json_array_get(messages, first), "user"))
-        first++;
-    json_t *message = json_array_get(messages, first),
-           *content = json_object_get(message, "content");
-    if (n_pictures == 0 || !content) return EXIT_OK;
-    json_t *parts = json_is_array(content)
-                        ? json_incref(content)
-                        : json_pack("[{ss sO}]", "type", "text", "text", content);
-    int failed = 0;
-    for (size_t i = 0; i < n_pictures; i++)
-        failed |= json_array_insert_new(parts, 0, json_pack("{ss}", "type", "image"));
-    failed |= json_object_set_new(message, "content", parts);
-    return failed ? fail("out of memory") : EXIT_OK;
-}
-
-/* The caller frees `*text`. */
-static int write_messages(const struct job *job, const bough_model *model, size_t n_pictures,
-                          const struct prompt *prompt, char **text)
-{
-    json_error_t error;
-    json_t *messages =
-        json_loads(prompt->messages ? prompt->messages : "[]", JSON_ALLOW_NUL, &error);
-    if (!messages) return fail("the prompt, from %s: %s", prompt->input.name, error.text);
-    int code = prompt->messages ? EXIT_OK : add_message(model, "user", &prompt->input, messages);
-    if (code == EXIT_OK) code = add_system(job, model, messages);
-    if (code == EXIT_OK) code = add_pictures(n_pictures, messages);
-    *text = code == EXIT_OK ? json_dumps(messages, JSON_COMPACT) : NULL;
-    json_decref(messages);
-    return code == EXIT_OK && !*text ? fail("out of memory") : code;
-}
-
 static int lay_out_chat(const struct job *job, bough_model *model, const struct pictures *pictures,
                         struct prompt *prompt)
 {
-    const struct input *source = &job->chat_source;
-    if (!prompt->chat_template && bough_template_create(model, source->text, source->n_bytes,
-                                                        &prompt->chat_template) != BOUGH_OK)
-        return fail(
-            "%s: %s; --raw sends the prompt without a template, and --chat-template names one",
-            job->model.name, bough_last_error());
-
+    TRY(turn_prepare(&job->chat, model, "--raw sends the prompt without a template",
+                     &prompt->chat_template));
     bough_attachment attachments[MAX_PICTURES];
     for (size_t i = 0; i < pictures->n_items; i++) {
         const bough_image_info *info = &pictures->items[i].info;
         attachments[i] = (bough_attachment){.segments = info->segments, info->n_segments};
     }
-    bough_chat_options options;
-    bough_chat_options_init(&options, sizeof options);
-    options.variables = chat_variables(&job->chat);
-    options.attachments = attachments;
-    options.n_attachments = pictures->n_items;
-    options.continues = job->load != NULL;
-
-    char *messages = NULL;
-    int code = write_messages(job, model, pictures->n_items, prompt, &messages);
-    if (code == EXIT_OK &&
-        bough_template_lay_out(prompt->chat_template, messages, &options, &prompt->segments,
-                               &prompt->n_segments) != BOUGH_OK)
-        code = fail("the prompt, from %s%s: %s", job->system ? "--system and " : "",
-                    prompt->input.name, bough_last_error());
-    free(messages);
-    return code;
+    const struct turn turn = {&prompt->input, prompt->messages,  job->system,
+                              attachments,    pictures->n_items, .continues = job->load != NULL};
+    return turn_lay_out(&job->chat, prompt->chat_template, &turn, &prompt->segments,
+                        &prompt->n_segments);
 }
 
 /* ---- A raw prompt ------------------------------------------------------------------------ */

@@ -39,6 +39,7 @@ static char **parse(int argc, char **argv, struct job *job)
         {NULL, chat_flags, &job->chat},
         {"Many prompts", lines_flags, job},
         {"Pictures", picture_flags, &job->pictures},
+        {NULL, projector_flags, &job->pictures.projector},
         {"Snapshots", snapshot_flags, job},
         {"Branches", is_search ? width_flags : count_flags, job},
         {NULL, reply_flags, job},

@@ -21,12 +21,14 @@ struct job {
     struct model_choice model;
     bough_tree_options tree;
     const char *prompt_path, *choices_path;
-    struct turns turns;
+    struct chat_choice chat;
+    const char *system;
     enum rank_rule rank;
     bool raw, json;
     char **operands;
 
     struct input prompt, file;
+    bough_template *chat_template;
     void *stream; /* has the prompt's tokens */
     struct scoring scoring;
 };
@@ -37,7 +39,7 @@ static const struct flag score_flags[] = {
     {'f', "file", "FILE", "read the prompt from FILE; - is stdin", FLAG_TEXT, FIELD(prompt_path)},
     {0, "choices", "FILE", "read the choices from FILE, one a line; - is stdin", FLAG_TEXT,
      FIELD(choices_path)},
-    {0, "system", "TEXT", "a system message", FLAG_TEXT, FIELD(turns.system)},
+    {0, "system", "TEXT", "a system message", FLAG_TEXT, FIELD(system)},
     {0, "raw", NULL, "no chat template: each choice goes on from the prompt", FLAG_SWITCH,
      FIELD(raw)},
     {0, "end", NULL, "also score that the text ends after the choice", FLAG_SWITCH,
@@ -118,13 +120,11 @@ static void warn_of_joined_words(const struct job *job)
 
 static int read_texts(struct job *job)
 {
-    const struct chat_choice *chat = &job->turns.choice;
-    if (job->raw && (job->turns.system || chat->template_path || chat->thinking != THINKING_AUTO))
-        return fail("--raw has no use for --system, --chat-template or --thinking");
+    if (job->raw) TRY(chat_check_raw(&job->chat, job->system));
     if (job->prompt_path && job->choices_path && input_is_stdin(job->prompt_path) &&
         input_is_stdin(job->choices_path))
         return fail("the prompt and the choices cannot both come from stdin");
-    int code = chat_read(chat, &job->turns.source);
+    int code = chat_read(&job->chat);
     if (code == EXIT_OK) code = read_prompt(job);
     return code == EXIT_OK ? read_choices(job) : code;
 }
@@ -141,10 +141,11 @@ static int tokenize_prompt(struct job *job)
             return fail("the prompt, from %s: %s", prompt->name, bough_last_error());
         scoring->prompt = job->stream = tokens;
     } else {
+        const struct turn turn = {prompt, .system = job->system};
         bough_segment *run;
-        if (turns_lay_out(&job->turns, scoring->model, prompt->text, prompt->n_bytes, false,
-                          "--raw needs no template", &run) != EXIT_OK)
-            return EXIT_BAD_INPUT;
+        TRY(turn_prepare(&job->chat, scoring->model, "--raw needs no template",
+                         &job->chat_template));
+        TRY(turn_lay_out(&job->chat, job->chat_template, &turn, &run, &(size_t){0}));
         job->stream = run;
         scoring->prompt = run->tokens;
         scoring->n_prompt_tokens = run->n;
@@ -241,7 +242,7 @@ int command_score(int argc, char **argv)
     bough_tree_options_init(&job.tree, sizeof job.tree);
     const struct flag_group groups[] = {{"Flags", model_flags, &job.model},
                                         {NULL, score_flags, &job},
-                                        {NULL, chat_flags, &job.turns.choice},
+                                        {NULL, chat_flags, &job.chat},
                                         {"Engine", tree_flags, &job.tree},
                                         {NULL, gpu_flags, &job.model}};
     const struct usage usage = {
@@ -257,7 +258,8 @@ int command_score(int argc, char **argv)
     job.operands = argv + flags_parse(&usage, argc, argv);
     int code = score(&job);
     scoring_release(&job.scoring);
-    turns_release(&job.turns);
+    chat_release(&job.chat);
+    bough_template_free(job.chat_template);
     bough_free(job.stream);
     free(job.prompt.text);
     free(job.file.text);

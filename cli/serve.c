@@ -118,6 +118,7 @@ static int serve(struct job *job)
 {
     TRY(model_require(&job->choice.main));
     TRY(vet_access(job));
+    TRY(serve_choice_settle(&job->choice));
     char error[512];
     struct server *server = server_create(&job->options, error, sizeof error);
     if (!server) return fail("%s", error);
@@ -144,6 +145,7 @@ int command_serve(int argc, char **argv)
     const struct flag_group groups[] = {{"Models", model_flags, &job.choice.main},
                                         {NULL, chat_flags, &job.choice.chat},
                                         {NULL, serve_model_flags, &job.choice},
+                                        {NULL, projector_flags, &job.choice.projector},
                                         {"Access", access_flags, &job},
                                         {"Limits", limit_flags, &job},
                                         {"Trees", kept_flags, &job},
@@ -168,6 +170,7 @@ int command_serve(int argc, char **argv)
     scheduler->cache_seconds = job.cache_seconds;
     scheduler->prefill_chunk = (size_t)job.prefill_chunk;
     int code = serve(&job);
+    chat_release(&job.choice.chat);
     list_flag_release(&job.origins);
     list_flag_release(&job.hosts);
     return code;

@@ -3,7 +3,6 @@
 #include "program.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -16,15 +15,17 @@ const struct flag serve_model_flags[] = {
      CHOICE(pooling)},
     {0, "rerank-model", "MODEL", "a cross-encoder for /v1/rerank (-m judges)", FLAG_TEXT,
      CHOICE(reranker)},
-    {0, "mmproj", "FILE", "the projector (the one that comes with the model)", FLAG_TEXT,
-     CHOICE(projector)},
-    {0, "no-mmproj", NULL, "load none, and refuse images", FLAG_SWITCH, CHOICE(no_projector)},
-    {0, "image-edge", "N", "pixels a side, before tiling; less is quicker", FLAG_INT,
-     CHOICE(max_edge), 1, BOUGH_MAX_IMAGE_EDGE},
-    {0, "image-rows", "N", "the most rows for one picture", FLAG_INT, CHOICE(max_rows), 1,
-     BOUGH_MAX_IMAGE_ROWS},
+    {0, "no-mmproj", NULL, "load no projector, and refuse images", FLAG_SWITCH,
+     CHOICE(no_projector)},
     {0},
 };
+
+int serve_choice_settle(struct serve_choice *choice)
+{
+    const char *flag = projector_flag_given(&choice->projector);
+    if (flag && choice->no_projector) return fail("%s does not go with --no-mmproj", flag);
+    return chat_read(&choice->chat);
+}
 
 /* Clients need not learn where a file lies. */
 static const char *public_name(const char *name)
@@ -93,7 +94,7 @@ static int use_main_as_encoder(const struct serve_choice *choice, const bough_mo
 /* A model whose own template is missing or broken can still complete text. */
 static void open_template(const struct serve_choice *choice, struct serve_models *models)
 {
-    const struct input *source = &models->template_source;
+    const struct input *source = &choice->chat.source;
     if (bough_template_create(models->lent.model, source->text, source->n_bytes,
                               &models->chat_template) != BOUGH_OK) {
         snprintf(models->template_error, sizeof models->template_error, "%s", bough_last_error());
@@ -108,17 +109,12 @@ static void open_template(const struct serve_choice *choice, struct serve_models
 static int open_projector(const struct serve_choice *choice, struct server_models *lent)
 {
     if (choice->no_projector) return EXIT_OK;
-    bough_projector_options options;
-    bough_projector_options_init(&options, sizeof options);
-    options.n_threads = choice->scheduler.tree.n_threads;
-    options.kernels = choice->scheduler.tree.kernels;
-    options.max_edge = choice->max_edge;
-    options.max_rows = choice->max_rows;
-    options.cpu_only = choice->main.options.gpu_layers == 0;
+    bough_projector_options options =
+        projector_options(&choice->projector, &choice->main, &choice->scheduler.tree);
     options.should_abort = server_should_abort;
-    if (choice->projector)
+    if (choice->projector.path)
         return exit_code(
-            bough_projector_load(lent->model, choice->projector, &options, &lent->projector));
+            bough_projector_load(lent->model, choice->projector.path, &options, &lent->projector));
 
     char *path = NULL;
     bough_status status = bough_pull_projector(choice->main.name, NULL, &path);
@@ -146,17 +142,15 @@ static int start_generating(const struct serve_choice *choice, struct serve_mode
 int serve_models_load(const struct serve_choice *choice, struct serve_models *models)
 {
     struct server_models *lent = &models->lent;
-    int code = chat_read(&choice->chat, &models->template_source);
-    if (code == EXIT_OK) code = model_open(&choice->main, &lent->model);
-    if (code != EXIT_OK) return code;
+    TRY(model_open(&choice->main, &lent->model));
     lent->name = choice->alias ? choice->alias : public_name(choice->main.name);
     bough_model_info info;
     TRY_EXIT(bough_model_get_info(lent->model, &info, sizeof info));
-    code = use_main_as_encoder(choice, &info, lent);
+    int code = use_main_as_encoder(choice, &info, lent);
     if (code == EXIT_OK) code = open_second_models(choice, lent);
     if (code != EXIT_OK) return code;
     if (info.generates && info.pooling == BOUGH_POOL_NONE) return start_generating(choice, models);
-    if (!choice->chat.template_path && !choice->projector) return EXIT_OK;
+    if (!choice->chat.template_path && !choice->projector.path) return EXIT_OK;
     return fail("--chat-template and --mmproj need a generative model, and %s is not one",
                 choice->main.name);
 }
@@ -167,7 +161,6 @@ void serve_models_release(struct serve_models *models)
     scheduler_free(lent->scheduler);
     bough_projector_free(lent->projector);
     bough_template_free(models->chat_template);
-    free(models->template_source.text);
     bough_encoder_free(lent->embedder);
     bough_encoder_free(lent->reranker);
     bough_model_free(lent->model);

@@ -3,7 +3,7 @@
 #define BOUGH_CLI_SERVE_MODELS_H
 
 #include "chat_flags.h"
-#include "model.h"
+#include "projector_flags.h"
 #include "server.h"
 
 struct serve_choice {
@@ -11,18 +11,20 @@ struct serve_choice {
     const char *alias, *embedder, *reranker;
     bough_pooling pooling;
     struct chat_choice chat;
-    const char *projector;
+    struct projector_choice projector;
     bool no_projector;
-    int32_t max_edge, max_rows;
     struct scheduler_options scheduler;
 };
 
 extern const struct flag serve_model_flags[]; /* into a struct serve_choice */
 
+/* After parsing: refuses flags that contradict each other, and reads the template, which is for
+ * chat_release(). Returns an exit code. */
+int serve_choice_settle(struct serve_choice *choice);
+
 /* Starts zeroed. Release it after a failure too, and after the server. */
 struct serve_models {
     struct server_models lent;
-    struct input template_source;
     bough_template *chat_template;
     bough_tree_options judge_options;
     char template_error[512];

@@ -23,6 +23,7 @@ static int mix_flags(uint64_t *hash, const struct job *job)
     for (size_t i = 0; own[i]; i++) flags_write(own[i], job, out);
     flags_write(chat_flags, &job->chat, out);
     flags_write(picture_flags, &job->pictures, out);
+    flags_write(projector_flags, &job->pictures.projector, out);
     flags_write(constraint_flags, &job->constraint, out);
     flags_write(sampling_flags, &job->sampling, out);
     /* A saved leaf and SMC have other defaults, so there a flag counts even at run's default. */
@@ -55,7 +56,7 @@ int settings_hash(const struct job *job, const struct assets *assets, uint64_t *
     TRY_EXIT(bough_model_get_info(assets->model, &info, sizeof info));
     *hash = info.fingerprint;
     mix(hash, job->constraint.source.text, job->constraint.source.n_bytes);
-    mix(hash, job->chat_source.text, job->chat_source.n_bytes);
+    mix(hash, job->chat.source.text, job->chat.source.n_bytes);
     mix(hash, job->map.tokens, job->map.n_kept * sizeof *job->map.tokens);
     for (size_t i = 0; i < assets->pictures.n_items; i++)
         mix(hash, assets->pictures.items[i].file.text, assets->pictures.items[i].file.n_bytes);

@@ -1,22 +1,28 @@
-/* A user's message as tokens, for commands that lay out one at a time. */
+/* A user's turn in a chat, as the stream that the model gets for it. */
 #ifndef BOUGH_CLI_TURN_H
 #define BOUGH_CLI_TURN_H
 
 #include "chat_flags.h"
 
-/* Starts zeroed. Read `source` with chat_read(). */
-struct turns {
-    struct chat_choice choice;
-    const char *system; /* NULL, or what comes before a first message */
-    struct input source;
-    bough_template *chat_template; /* compiled for the first turn */
+struct turn {
+    const struct input *input; /* the user's message */
+    const char *messages;      /* NULL, or a JSON array that takes the place of the input's text */
+    const char *system;        /* NULL, or what comes first unless the messages have their own */
+    const bough_attachment *pictures; /* they start the user's first message */
+    size_t n_pictures;
+    bool continues; /* as in bough_chat_options */
 };
 
-void turns_release(struct turns *turns);
+/* Both return exit codes. */
 
-/* Up to where the reply starts; `continues` is as in bough_chat_options. `advice` is for a model
- * without a template. The run is for bough_free(). Returns an exit code. */
-int turns_lay_out(struct turns *turns, bough_model *model, const char *text, size_t n_bytes,
-                  bool continues, const char *advice, bough_segment **run);
+/* Compiles the template, unless `*chat_template` is set already. `advice` is for a model that has
+ * none. */
+int turn_prepare(const struct chat_choice *choice, bough_model *model, const char *advice,
+                 bough_template **chat_template);
+
+/* Up to where the reply starts. The segments are for bough_free(); without pictures there is one.
+ */
+int turn_lay_out(const struct chat_choice *choice, const bough_template *chat_template,
+                 const struct turn *turn, bough_segment **segments, size_t *n_segments);
 
 #endif

@@ -41,6 +41,19 @@ def test_a_template_and_its_switch_give_the_prompt(reply, template, word, end):
     assert chat == reply("--raw", f"<|im_start|>a\n<|im_start|>b\n{end}")
 
 
+def test_every_command_lays_out_a_turn_as_run_does(toy, template):
+    chat = [*toy, "--chat-template", template, "--system", "a\r\nb", "--json", "c"]
+    counts = [
+        strict_json(bough(*command, *chat, *more).stdout)[field]
+        for command, more, field in [
+            (["run"], ["--max-tokens", 1], "prompt_tokens"),
+            (["score"], ["d"], "prompt_tokens"),
+            (["bench", "constrained"], ["--biases", 1, "--steps", 1], "prefix"),
+        ]
+    ]
+    assert counts == [len("<a\nb\n<c\n")] * 3  # each byte is a token, and so is <|im_start|>
+
+
 def test_a_broken_template_is_refused_before_the_model_is_looked_for(template):
     template.write_text("a\n{% if %}")
     message = refusal("run", "-m", "x", "--chat-template", template, "hi")
