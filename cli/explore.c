@@ -203,7 +203,6 @@ static int start(struct session *session, const bough_snapshot *snapshot)
 {
     TRY(fit_options(session, snapshot));
     TRY(model_open(&session->choice, &session->model));
-    log_show_warnings();
     TRY_EXIT(bough_tree_create(session->model, &session->options, &session->tree));
     if (!session->seed.given) TRY(choose_seed(session));
     TRY(session_add(session, 0, &session->current));

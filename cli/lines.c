@@ -277,7 +277,6 @@ static int run(struct session *session)
     const struct job *job = session->job;
     session->lanes.shared = generation_of(job, &session->assets);
     session->totals.started_ms = elapsed_ms();
-    log_show_warnings();
     interrupt_defer(true);
     int code = work(session);
     if (code == EXIT_OK && session->output.ahead.text)

@@ -1,7 +1,7 @@
 #include "model.h"
 
 #include "program.h"
-#include "pull.h"
+#include "progress.h"
 
 #define CHOICE(field) .offset = offsetof(struct model_choice, field)
 #define TREE(field) .offset = offsetof(bough_tree_options, field)
@@ -57,7 +57,7 @@ int model_require(const struct model_choice *choice)
 int model_open(const struct model_choice *choice, bough_model **model)
 {
     TRY(model_require(choice));
-    if (choice->verbose) log_show();
+    if (choice->verbose) log_show(LOG_ALL);
     char *path = NULL;
     bough_status status = pull_with_progress(choice->name, NULL, &path);
     if (status == BOUGH_OK) status = bough_model_load(path, &choice->options, model);

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 static struct timespec started;
-static bough_log_fn log_printer;
+static _Atomic enum log_amount log_amount = LOG_WARNINGS;
 static size_t notice_line;
 static int stdout_error;                         /* the errno of the first failed write */
 static atomic_bool is_deferred, was_interrupted; /* any thread may take the signal */
 static char *captured;
 static size_t captured_size;
-static bool status_is_shown;
+static atomic_bool status_is_shown; /* any thread may log */
 
 static void on_interrupt(int signal_number)
 {
@@ -33,6 +33,7 @@ void program_start(void)
     /* A closed pipe or a file size limit is then a failed write, which gets reported. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    log_restore();
 }
 
 bool stdout_flush(void)
@@ -86,42 +87,38 @@ void status_show(const char *line, int n_columns)
     status_is_shown = true;
 }
 
+void status_finish(const char *line, int n_columns)
+{
+    fprintf(stderr, "\r%.*s\033[K\n", n_columns - 1, line);
+    status_is_shown = false;
+}
+
 void status_clear(void)
 {
     if (status_is_shown) fputs("\r\033[K", stderr);
     status_is_shown = false;
 }
 
+/* llama.cpp warns of routine things, such as a cache that is smaller than the context. */
 static void print_log(bough_log_level level, const char *line, void *user)
 {
     (void)user;
-    if (level != BOUGH_LOG_DEBUG) notice("%s", line);
-}
-
-/* llama.cpp warns of routine things, such as a cache that is smaller than the context. */
-static void print_warning(bough_log_level level, const char *line, void *user)
-{
-    (void)user;
     static const char theirs[] = "llama.cpp: ";
-    if (level == BOUGH_LOG_WARNING && strncmp(line, theirs, strlen(theirs)) != 0)
+    if (log_amount == LOG_ALL && level != BOUGH_LOG_DEBUG)
+        notice("%s", line);
+    else if (log_amount == LOG_WARNINGS && level == BOUGH_LOG_WARNING &&
+             strncmp(line, theirs, strlen(theirs)) != 0)
         notice("warning: %s", line);
 }
 
-void log_show(void)
+void log_show(enum log_amount amount)
 {
-    log_printer = print_log;
-    log_restore();
-}
-
-void log_show_warnings(void)
-{
-    if (!log_printer) log_printer = print_warning;
-    log_restore();
+    log_amount = amount;
 }
 
 void log_restore(void)
 {
-    bough_set_log(log_printer, NULL);
+    bough_set_log(print_log, NULL);
 }
 
 void interrupt_defer(bool defer)

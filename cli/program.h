@@ -1,4 +1,4 @@
-/* What every command shares: exit codes, error reports, Ctrl-C and the clock. */
+/* What every command shares: exit codes, notices and the log, Ctrl-C and the clock. */
 #ifndef BOUGH_CLI_PROGRAM_H
 #define BOUGH_CLI_PROGRAM_H
 
@@ -8,7 +8,7 @@
 
 enum { EXIT_OK = 0, EXIT_NO_MATCH = 1, EXIT_BAD_INPUT = 2, EXIT_INTERRUPTED = 130 };
 
-/* Starts the clock and sets up signals. */
+/* Starts the clock, and sets up signals and the log. */
 void program_start(void);
 
 /* Flushes stdout. False if this or any earlier write to it failed. */
@@ -30,6 +30,9 @@ void notice_capture(char *buffer, size_t size);
 void status_show(const char *line, int n_columns);
 void status_clear(void);
 
+/* Replaces it with one that stays. */
+void status_finish(const char *line, int n_columns);
+
 /* `return fail("...", ...)`: a notice, and EXIT_BAD_INPUT. */
 #define fail(...) (notice(__VA_ARGS__), EXIT_BAD_INPUT)
 
@@ -50,11 +53,9 @@ static inline int exit_code(bough_status status)
 /* The same for a library call. */
 #define TRY_EXIT(call) TRY(exit_code(call))
 
-/* Turns the log of the library into notices, for --verbose. */
-void log_show(void);
-
-/* The same for bough's own warnings, unless the whole log is shown already. */
-void log_show_warnings(void);
+/* How much of the library's log becomes notices. At first it is bough's own warnings. */
+enum log_amount { LOG_NOTHING, LOG_WARNINGS, LOG_ALL };
+void log_show(enum log_amount amount);
 
 /* Undoes a bough_set_log() that was made elsewhere. */
 void log_restore(void);

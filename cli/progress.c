@@ -4,6 +4,7 @@
 #include "screen.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { REDRAW_MS = 100, BAR_COLUMNS = 16, ITEM_COLUMNS = 20 };
@@ -15,6 +16,16 @@ static const char *const verbs[] = {[BOUGH_PULL_WAIT] = "waiting for another pul
                                     [BOUGH_PULL_DOWNLOAD] = "downloading",
                                     [BOUGH_PULL_IMPORT] = "importing",
                                     [BOUGH_PULL_QUANTIZE] = "quantising"};
+
+/* Starts zeroed. */
+struct progress {
+    bool active;
+    bool on_terminal;
+    bough_pull_stage stage;
+    char item[256];
+    uint64_t done_at_start, done, total;
+    double started_ms, drawn_ms;
+};
 
 struct size_text {
     char text[32];
@@ -31,7 +42,7 @@ static struct size_text size_text(double n_bytes)
 }
 
 /* The line is all ASCII and is cut to the terminal's width, so that it never wraps. */
-static void draw(struct progress *progress)
+static void draw(struct progress *progress, void (*show)(const char *line, int n_columns))
 {
     progress->drawn_ms = elapsed_ms();
     double seconds = (progress->drawn_ms - progress->started_ms) / 1e3;
@@ -51,7 +62,14 @@ static void draw(struct progress *progress)
     for (char *c = line; *c; c++)
         if (*c < ' ' || *c > '~') *c = '?';
 
-    fprintf(stderr, "\r%.*s\x1b[K", screen_of(stderr).n_columns - 1, line);
+    show(line, screen_of(stderr).n_columns);
+}
+
+/* Ends the bar's line, if one is open. */
+static void progress_end(struct progress *progress)
+{
+    if (progress->active && progress->on_terminal) draw(progress, status_finish);
+    progress->active = false;
 }
 
 static void start(struct progress *progress, bough_pull_stage stage, const char *item,
@@ -76,8 +94,8 @@ static void start(struct progress *progress, bough_pull_stage stage, const char 
                size_text((double)total).text);
 }
 
-void progress_show(struct progress *progress, bough_pull_stage stage, const char *item,
-                   uint64_t done, uint64_t total)
+static void progress_show(struct progress *progress, bough_pull_stage stage, const char *item,
+                          uint64_t done, uint64_t total)
 {
     if (!progress->active || stage != progress->stage ||
         strncmp(item, progress->item, sizeof progress->item - 1) != 0) {
@@ -86,14 +104,36 @@ void progress_show(struct progress *progress, bough_pull_stage stage, const char
     }
     progress->done = done;
     progress->total = total;
-    if (progress->on_terminal && elapsed_ms() - progress->drawn_ms >= REDRAW_MS) draw(progress);
+    if (progress->on_terminal && elapsed_ms() - progress->drawn_ms >= REDRAW_MS)
+        draw(progress, status_show);
 }
 
-void progress_end(struct progress *progress)
+static bool on_progress(bough_pull_stage stage, const char *item, uint64_t done, uint64_t total,
+                        void *progress)
 {
-    if (progress->active && progress->on_terminal) {
-        draw(progress);
-        fputc('\n', stderr);
-    }
-    progress->active = false;
+    progress_show(progress, stage, item, done, total);
+    if (!interrupted(NULL)) return true;
+    if (stage != BOUGH_PULL_QUANTIZE) return false;
+    /* The quantiser may go on for minutes, and the cache is safe against a kill. */
+    progress_end(progress);
+    _Exit(EXIT_INTERRUPTED);
+}
+
+bough_status pull_with_progress(const char *name, const char *quant, char **path)
+{
+    struct progress progress = {0};
+    bough_pull_options options;
+    bough_pull_options_init(&options, sizeof options);
+    options.quant = quant;
+    options.progress = on_progress;
+    options.progress_user = &progress;
+
+    interrupt_defer(true);
+    bough_status status = bough_pull(name, &options, path);
+    interrupt_defer(false);
+    progress_end(&progress);
+    if (status != BOUGH_OK || !interrupted(NULL)) return status;
+    bough_free(*path);
+    *path = NULL;
+    return BOUGH_EABORTED;
 }

@@ -1,55 +1,11 @@
-#include "pull.h"
-
+/* `bough pull`: fetches a model, and prints its path. */
 #include "commands.h"
 #include "flags.h"
 #include "program.h"
 #include "progress.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-static struct progress progress;
-static _Thread_local bool is_main_thread;
-
-static bool on_progress(bough_pull_stage stage, const char *item, uint64_t done, uint64_t total,
-                        void *user)
-{
-    (void)user;
-    progress_show(&progress, stage, item, done, total);
-    if (!interrupted(NULL)) return true;
-    if (stage != BOUGH_PULL_QUANTIZE) return false;
-    /* The quantiser may go on for minutes, and the cache is safe against a kill. */
-    progress_end(&progress);
-    _Exit(EXIT_INTERRUPTED);
-}
-
-bough_status pull_with_progress(const char *name, const char *quant, char **path)
-{
-    bough_pull_options options;
-    bough_pull_options_init(&options, sizeof options);
-    options.quant = quant;
-    options.progress = on_progress;
-
-    interrupt_defer(true);
-    bough_status status = bough_pull(name, &options, path);
-    interrupt_defer(false);
-    progress_end(&progress);
-    if (status != BOUGH_OK || !interrupted(NULL)) return status;
-    bough_free(*path);
-    *path = NULL;
-    return BOUGH_EABORTED;
-}
-
-/* The importer's warnings are always shown. The quantiser's, from its own thread, are routine. */
-static void print_log(bough_log_level level, const char *line, void *verbose)
-{
-    bool wanted =
-        *(bool *)verbose ? level != BOUGH_LOG_DEBUG : level == BOUGH_LOG_WARNING && is_main_thread;
-    if (!wanted) return;
-    if (is_main_thread) progress_end(&progress);
-    notice("%s", line);
-}
 
 /* The library hands any file back as it is, but a path that is printed should be a model's. */
 static bough_status check_model(const char *path)
@@ -91,12 +47,10 @@ int command_pull(int argc, char **argv)
     };
     const char *name = argv[flags_parse(&usage, argc, argv)];
     if (!name) return fail("MODEL is missing; try: bough pull HuggingFaceTB/SmolLM2-135M-Instruct");
-    is_main_thread = true;
-    bough_set_log(print_log, &values.verbose);
+    if (values.verbose) log_show(LOG_ALL);
 
     char *path = NULL;
     bough_status status = pull_with_progress(name, values.quant, &path);
-    bough_set_log(NULL, NULL);
     if (status == BOUGH_OK && strcmp(path, name) == 0) status = check_model(path);
     if (status == BOUGH_OK) puts(path);
     bough_free(path);

@@ -162,7 +162,6 @@ static int run_prompt(struct job *job)
     if (code == EXIT_OK) {
         struct outcome outcome;
         struct live live = live_start(job);
-        log_show_warnings();
         bough_status status = generate(job, &assets, live_update, &live, &outcome);
         /* Printing can block on a pipe, and then Ctrl-C has to work. But one Ctrl-C can arrive
          * twice, from the terminal and through a parent, and must not cost the output. */

@@ -124,6 +124,7 @@ static int serve(struct job *job)
     if (!server) return fail("%s", error);
     struct serve_models models = {0};
     int code = serve_models_load(&job->choice, &models);
+    if (!job->choice.main.verbose) log_show(LOG_NOTHING); /* or clients could fill the log */
     if (code == EXIT_OK && !server_start(server, &models.lent))
         code = fail("libmicrohttpd could not start");
     if (code == EXIT_OK) serve_until_signal(job, server);

@@ -1,3 +1,4 @@
+/* `bough tokenize`: a text's token ids. */
 #include "commands.h"
 #include "input.h"
 #include "model.h"

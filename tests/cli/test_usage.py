@@ -5,6 +5,8 @@ import re
 import pytest
 from program import REAL_MODEL, ROOT, bough, real_model, reference_cases, refusal, strict_json
 
+from ..hub.encoders import Bert
+
 
 def test_version_and_help():
     assert re.fullmatch(r"bough \d+\.\d+\.\d+\n", bough("--version").stdout)
@@ -92,6 +94,18 @@ def test_a_bad_model_is_named(command, tmp_path):
         path.write_bytes(content)
         message = refusal(command, "-m", path, stdin=b"hi")
         assert str(path) in message and words in message
+
+
+def test_a_command_that_imports_its_model_shows_the_importers_warnings(tmp_path):
+    bert = Bert().pooled_by(pooling_mode="mean")
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    bert.beside["config_sentence_transformers.json"] = prompts
+    for name, content in bert.files().items():
+        path = tmp_path / "model" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    result = bough("tokenize", "-m", tmp_path / "model", env={"BOUGH_CACHE": str(tmp_path)})
+    assert re.search("warning: .*start each input with 'query: '", result.stderr)
 
 
 def test_a_long_prompt_names_both_sizes():
