@@ -1,83 +1,26 @@
 add_executable(bough_cli
-  main.c
-  assets.c
-  bench.c
-  bench_constrained.c
-  bench_grammar.c
-  bench_tree.c
-  bias.c
-  candidates.c
-  chat_flags.c
-  console.c
-  constraint.c
-  costs.c
-  draw.c
-  embed.c
-  embed_flags.c
-  explore.c
-  explore_files.c
-  explore_generate.c
-  explore_moves.c
-  explore_session.c
-  explore_view.c
-  figures.c
-  files.c
-  flags.c
-  generate.c
-  generation.c
-  grammar.c
-  input.c
-  inspect.c
-  job.c
+  # What the commands share
+  main.c flags.c program.c input.c screen.c draw.c result.c model.c progress.c tokens.c key.c
   json_text.c
-  jsonl.c
-  key.c
-  lanes.c
-  line.c
-  lines.c
-  live.c
-  map.c
-  maskbench.c
-  model.c
+  # Flags that several of them have
+  chat_flags.c constraint.c embed_flags.c map.c projector_flags.c sampling_flags.c turn.c
+  # run and search: the flags, and what they name
+  run.c job.c search_flags.c assets.c bias.c files.c pictures.c prompt.c saved.c stops.c
+  # Their work on one prompt
+  generate.c generation.c stems.c samples.c replies.c candidates.c verify.c process.c pick.c
   outcome.c
-  output.c
-  pick.c
-  pictures.c
-  place.c
-  prefixes.c
-  process.c
-  program.c
-  progress.c
-  projector_flags.c
-  prompt.c
-  pull.c
-  replacement.c
-  replies.c
-  report.c
-  rerank.c
-  result.c
-  run.c
-  samples.c
-  sampling_flags.c
-  saved.c
-  score.c
-  score_choices.c
-  screen.c
-  search_flags.c
-  serve.c
-  serve_models.c
-  settings.c
-  stats.c
-  stems.c
-  stops.c
-  tokenize.c
-  tokens.c
-  totals.c
-  turn.c
-  verify.c
-  vocab.c
-  walk.c
-  workload.c
+  # What they show and write
+  live.c report.c stats.c replacement.c
+  # Their work on the many prompts of --input
+  lines.c line.c jsonl.c lanes.c prefixes.c output.c settings.c totals.c
+  # explore
+  explore.c explore_files.c explore_generate.c explore_moves.c explore_session.c explore_view.c
+  console.c
+  # bench
+  bench.c bench_constrained.c bench_grammar.c bench_tree.c costs.c figures.c maskbench.c workload.c
+  # The other commands
+  embed.c grammar.c walk.c place.c inspect.c pull.c rerank.c score.c score_choices.c serve.c
+  serve_models.c tokenize.c vocab.c
 )
 set_target_properties(bough_cli PROPERTIES OUTPUT_NAME bough
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

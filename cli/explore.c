@@ -28,6 +28,9 @@ static const struct flag explore_seed_flags[] = {
     {0},
 };
 
+static const struct own_default engine_defaults[] = {
+    {"cells", "4096 beyond FILE's"}, {"sequences", "32"}, {0}};
+
 /* ---- Commands ---------------------------------------------------------------------------- */
 
 static int print_tree(struct session *session, char *nothing)
@@ -176,12 +179,12 @@ static int fit_options(struct session *session, const bough_snapshot *snapshot)
 {
     bough_tree_options *options = &session->options;
     options->should_abort = interrupted;
-    if (!snapshot) return EXIT_OK;
-    bough_snapshot_info info;
-    TRY_EXIT(bough_snapshot_get_info(snapshot, &info, sizeof info));
+    tree_flags_settle(options);
+    bough_snapshot_info info = {0};
+    if (snapshot) TRY_EXIT(bough_snapshot_get_info(snapshot, &info, sizeof info));
     if (!flag_given(&session->given, &options->cache_type)) options->cache_type = info.cache_type;
-    if (!options->n_cells && info.max_branch_tokens < BOUGH_MAX_CELLS - DEFAULT_CELLS)
-        options->n_cells = (int32_t)info.max_branch_tokens + DEFAULT_CELLS;
+    if (!options->n_cells)
+        options->n_cells = (int32_t)least(info.max_branch_tokens + DEFAULT_CELLS, BOUGH_MAX_CELLS);
     options->max_bias_entries = info.max_bias_entries;
     options->vocab_map = info.vocab_map;
     options->n_kept = info.n_kept;
@@ -246,12 +249,12 @@ int command_explore(int argc, char **argv)
         "-m MODEL [FILE]",
         "Grows a tree by hand: type, generate, list the likeliest tokens, pick, fork,\n"
         "rewind and prune. Commands come from the terminal, or one a line from stdin;\n"
-        "'help' lists them. FILE is a snapshot to start from. Without -c the cache has\n"
-        "room for 4096 more tokens.",
+        "'help' lists them. FILE is a snapshot to start from.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 1,
         .given = &session.given,
+        .defaults = engine_defaults,
     };
     const char *path = argv[flags_parse(&usage, argc, argv)];
     int code = explore(&session, path);

@@ -132,7 +132,7 @@ static int set_value(const struct flag *flag, const char *name, const char *text
 
 /* ---- Help -------------------------------------------------------------------------------- */
 
-static void print_flag(const struct flag *flag)
+static void print_flag(const struct flag *flag, const struct own_default *own)
 {
     int width = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
     width += printf("--%s", flag->name);
@@ -141,7 +141,12 @@ static void print_flag(const struct flag *flag)
         putchar('\n');
         width = 0;
     }
-    printf("%*s%s\n", HELP_COLUMN - width, "", flag->help);
+    printf("%*s", HELP_COLUMN - width, "");
+    while (own && own->name && strcmp(own->name, flag->name) != 0) own++;
+    if (own && own->name)
+        printf("%.*s(%s)\n", (int)strcspn(flag->help, "("), flag->help, own->text);
+    else
+        puts(flag->help);
 }
 
 static void print_help(const struct usage *usage)
@@ -150,10 +155,11 @@ static void print_help(const struct usage *usage)
     for (size_t i = 0; i < usage->n_groups; i++) {
         const struct flag_group *group = &usage->groups[i];
         if (group->title) printf("\n%s:\n", group->title);
-        for (const struct flag *flag = group->flags; flag->kind; flag++) print_flag(flag);
+        for (const struct flag *flag = group->flags; flag->kind; flag++)
+            print_flag(flag, usage->defaults);
     }
     putchar('\n');
-    print_flag(&help_flag);
+    print_flag(&help_flag, NULL);
 }
 
 /* ---- Parsing ----------------------------------------------------------------------------- */

@@ -53,6 +53,11 @@ struct given_flags {
     const void *fields[MAX_FLAGS];
 };
 
+/* For a shared flag that has another default in one command: what --help puts in its brackets. */
+struct own_default {
+    const char *name, *text;
+};
+
 struct usage {
     const char *command;  /* "run" */
     const char *synopsis; /* "-m MODEL [PROMPT]" */
@@ -60,7 +65,8 @@ struct usage {
     const struct flag_group *groups;
     size_t n_groups;
     int max_operands;
-    struct given_flags *given; /* may be NULL */
+    struct given_flags *given;          /* may be NULL */
+    const struct own_default *defaults; /* likewise; they end in {0} */
 };
 
 /* Parses argv[1...], and returns the index of the first operand; they are moved to the end.

@@ -11,8 +11,6 @@ enum { MAX_DEFAULT_BRANCH_CELLS = 1 << 16 };
 /* Beyond this many rows a pass gets no cheaper for each, while every sequence costs memory. */
 enum { MAX_DEFAULT_SEQUENCES = 128 };
 
-enum { DEFAULT_BATCH = 512 }; /* the library's, which would cap a larger --microbatch */
-
 struct generation generation_of(const struct job *job, const struct assets *assets)
 {
     return (struct generation){job,
@@ -67,8 +65,7 @@ bough_tree_options generation_fit_tree(const struct generation *generation, size
     size_t n_block = generation->assets->pictures.n_microbatch;
     if (!options.n_microbatch && !options.n_batch && n_block > DEFAULT_BATCH)
         options.n_microbatch = (int32_t)n_block;
-    if (!options.n_batch && options.n_microbatch > DEFAULT_BATCH)
-        options.n_batch = options.n_microbatch;
+    tree_flags_settle(&options);
     options.should_abort = interrupted;
     return options;
 }

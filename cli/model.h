@@ -15,6 +15,11 @@ extern const struct flag model_flags[]; /* -m and --verbose, into a struct model
 extern const struct flag gpu_flags[];   /* --gpu-layers, into the same */
 extern const struct flag tree_flags[];  /* -t, -c, --kernels, ..., into a bough_tree_options */
 
+enum { DEFAULT_BATCH = 512 }; /* the library's */
+
+/* Raises a batch that was not given to --microbatch, which it would otherwise cap. */
+void tree_flags_settle(bough_tree_options *options);
+
 struct model_choice model_choice_default(void);
 
 /* Reports a missing -m. Returns an exit code, as model_open() does, which checks this too. */

@@ -27,7 +27,7 @@ struct pull_flags {
 int command_pull(int argc, char **argv)
 {
     static const struct flag flags[] = {
-        {'q', "quant", "NAME", "q8_0 (the default), f16, bf16, f32, q4_k_m, q4_0, ...", FLAG_TEXT,
+        {'q', "quant", "NAME", "q8_0, f16, bf16, f32, q4_k_m, q4_0, ... (q8_0)", FLAG_TEXT,
          .offset = offsetof(struct pull_flags, quant)},
         {'v', "verbose", NULL, "show the log of bough and llama.cpp", FLAG_SWITCH,
          .offset = offsetof(struct pull_flags, verbose)},
@@ -38,9 +38,10 @@ int command_pull(int argc, char **argv)
     const struct usage usage = {
         "pull",
         "MODEL",
-        "Prints the path of MODEL's GGUF file, after downloading or importing it if need be.\n"
-        "MODEL is a GGUF file, a safetensors folder, or owner/repo[:quant] on Hugging Face.\n"
-        "HF_TOKEN opens gated models, HF_ENDPOINT names a mirror, BOUGH_CACHE moves the cache.",
+        "Prints the path of MODEL's GGUF file, after downloading or importing it if need\n"
+        "be. MODEL is a GGUF file, a safetensors folder, or owner/repo[:quant] on Hugging\n"
+        "Face. HF_TOKEN opens gated models, HF_ENDPOINT names a mirror, and BOUGH_CACHE\n"
+        "moves the cache.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 1,

@@ -40,8 +40,7 @@ static const struct flag score_flags[] = {
     {0, "choices", "FILE", "read the choices from FILE, one a line; - is stdin", FLAG_TEXT,
      FIELD(choices_path)},
     {0, "system", "TEXT", "a system message", FLAG_TEXT, FIELD(system)},
-    {0, "raw", NULL, "no chat template: each choice goes on from the prompt", FLAG_SWITCH,
-     FIELD(raw)},
+    {0, "raw", NULL, "no chat template; a choice goes on from the prompt", FLAG_SWITCH, FIELD(raw)},
     {0, "end", NULL, "also score that the text ends after the choice", FLAG_SWITCH,
      FIELD(scoring.with_end)},
     {0, "rank", "sum|token|byte", "by log-probability, or by its mean over these (sum)",
@@ -256,6 +255,7 @@ int command_score(int argc, char **argv)
         .max_operands = argc,
     };
     job.operands = argv + flags_parse(&usage, argc, argv);
+    tree_flags_settle(&job.tree);
     int code = score(&job);
     scoring_release(&job.scoring);
     chat_release(&job.chat);

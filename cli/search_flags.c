@@ -35,7 +35,7 @@ const struct flag sample_flags[] = {
 };
 
 const struct flag method_flags[] = {
-    {0, "diversity", "X", "beam: the penalty for being like another beam (0)", FLAG_FLOAT,
+    {0, "diversity", "X", "beam: the penalty for each likelier sibling (0)", FLAG_FLOAT,
      OPTION(diversity), 0, 1e6},
     {0, "children", "N", "mcts, beam with --unit: ways on from one place (8)", FLAG_INT,
      OPTION(max_children), 1, BOUGH_MAX_SEARCH_CHILDREN},

@@ -68,6 +68,9 @@ static const struct flag kept_flags[] = {
     {0},
 };
 
+static const struct own_default engine_defaults[] = {
+    {"cells", "8192"}, {"sequences", "32"}, {"max-parked", "1024"}, {0}};
+
 static atomic_int n_signals; /* any thread may take one */
 
 static void on_signal(int signal_number)
@@ -156,11 +159,11 @@ int command_serve(int argc, char **argv)
         "serve",
         "-m MODEL",
         "Answers OpenAI's API at http://127.0.0.1:8080/v1. Requests share the cells of\n"
-        "their common prefixes, and decode together. A server's job gets 8192 cells\n"
-        "and 32 sequences, and may park 1024 MiB, unless flags say otherwise.",
+        "their common prefixes, and decode together.",
         groups,
         LENGTH_OF(groups),
         .max_operands = 0,
+        .defaults = engine_defaults,
     };
     flags_parse(&usage, argc, argv);
     job.options.origins = job.origins.items;

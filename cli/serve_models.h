@@ -18,8 +18,8 @@ struct serve_choice {
 
 extern const struct flag serve_model_flags[]; /* into a struct serve_choice */
 
-/* After parsing: refuses flags that contradict each other, and reads the template, which is for
- * chat_release(). Returns an exit code. */
+/* After parsing: refuses flags that contradict each other, settles the batch, and reads the
+ * template, which is for chat_release(). Returns an exit code. */
 int serve_choice_settle(struct serve_choice *choice);
 
 /* Starts zeroed. Release it after a failure too, and after the server. */

@@ -29,7 +29,7 @@ struct reduction {
 static const struct flag reduce_flags[] = {
     {0, "size", "N", "tokens in the map", FLAG_INT, FIELD(size), 1, BOUGH_MAX_VOCAB_TOKENS},
     {'o', "output", "FILE", "where it goes (vocab_map.safetensors)", FLAG_TEXT, FIELD(output)},
-    {0, "keep", "TOKEN", "an id or one token's text to keep too; may be repeated", FLAG_LIST,
+    {0, "keep", "TOKEN", "an id or one token's text to keep too; repeatable", FLAG_LIST,
      FIELD(keep), .max = MAX_KEEP_FLAGS},
     {0},
 };

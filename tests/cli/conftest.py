@@ -67,12 +67,12 @@ def recurrent_model(quick_model):
 
 @pytest.fixture
 def save_map(tmp_path):
-    """Writes a vocabulary map as safetensors. Keywords replace what the header says of it."""
+    """Writes a vocabulary map as safetensors."""
 
-    def save(tokens, **description):
+    def save(tokens):
         data = struct.pack(f"<{len(tokens)}i", *tokens)
         tensor = {"dtype": "I32", "shape": [len(tokens)], "data_offsets": [0, len(data)]}
-        header = json.dumps({"vocab_map": tensor | description}).encode()
+        header = json.dumps({"vocab_map": tensor}).encode()
         path = tmp_path / f"map{len(list(tmp_path.iterdir()))}.safetensors"
         path.write_bytes(struct.pack("<Q", len(header)) + header + data)
         return path

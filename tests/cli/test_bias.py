@@ -126,19 +126,3 @@ def test_what_a_map_lacks_is_warned_of_once(run, save_map, quick_model):
     endless = save_map([28, 905])
     assert f"warning: {endless} keeps no end token" in run("--vocab-map", endless)[1]
     assert run("--vocab-map", endless, "--ignore-eos")[1] == ""
-
-
-@pytest.mark.parametrize(
-    ("tokens", "description", "words"),
-    [
-        ([4, 77, 9, 77], {}, "77"),
-        ([4, N_VOCAB], {}, str(N_VOCAB)),
-        ([4, 0], {"dtype": "I64", "shape": [1]}, "I64"),
-        ([4, 5], {"shape": [3]}, "vocab_map"),
-        ([], {}, "empty"),
-    ],
-)
-def test_a_bad_map_is_named(command, save_map, tokens, description, words):
-    path = save_map(tokens, **description)
-    _, named, cause = refusal(*command, "--vocab-map", path).partition(str(path))
-    assert named and words in cause

@@ -173,6 +173,11 @@ def test_a_full_context_keeps_what_was_written(make_model):
     assert "context of 8" in result.stderr and shape(result.stdout) == "0:1 .*1:8"
 
 
+def test_the_default_cache_is_not_cut_to_the_models_context(make_model):
+    log = bough("explore", "-m", make_model(n_context=8), "-t", 1, "-v").stderr
+    assert re.search(r"n_ctx += 4096\n", log)
+
+
 def test_a_script_as_windows_saves_it(model):
     script = "\ufefftype café \r\n\r\n# a comment\r\n  SHOW \r\nquit\r\nshow".encode()
     output = bough("explore", "-m", model, "-t", 1, "-c", 256, stdin=script).stdout

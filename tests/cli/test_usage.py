@@ -1,4 +1,4 @@
-"""Help, bad input, and `tokenize`: all that needs no forward pass."""
+"""Help, bad input, what all commands share, and `tokenize`."""
 
 import re
 
@@ -14,17 +14,25 @@ def test_version_and_help():
     assert "Usage" in bough(code=2).stderr
 
 
-@pytest.mark.parametrize(
-    "command",
-    ["run", "search", "tokenize", "grammar", "bench grammar", "bench constrained", "inspect"],
-)
-def test_each_flag_is_in_the_help_and_the_manual(command):
-    text = bough(*command.split(), "--help").stdout
-    flags = re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE)
-    assert "--help" in flags and len(flags) > 2
-    assert max(map(len, text.splitlines())) <= 80
-    manual = (ROOT / "docs" / "cli.md").read_text("utf-8")
-    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+MANUALS = {
+    "cli": "run, search, tokenize, grammar, bench grammar, bench constrained, inspect",
+    "cli explore": "score, explore",
+    "cli retrieval": "embed, rerank",
+    "cli models": "pull, vocab",
+    "cli server limits": "serve",
+    "cli benchmarks": "bench, bench tree",
+}
+
+
+@pytest.mark.parametrize(("pages", "commands"), MANUALS.items())
+def test_each_flag_is_in_the_help_and_the_manual(pages, commands):
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in pages.split())
+    named = set(re.findall(r"--[\w-]+", manual))
+    for command in commands.split(", "):
+        text = bough(*command.split(), "--help").stdout
+        flags = set(re.findall(r"^  (?:-\w, |    )(--[\w-]+)", text, re.MULTILINE))
+        assert {"--help"} < flags and flags - named == set()
+        assert [line for line in text.splitlines() if len(line) > 80] == []
 
 
 @pytest.mark.parametrize(
@@ -112,6 +120,14 @@ def test_a_long_prompt_names_both_sizes():
     run = ["run", "-m", real_model(), "--raw"]
     assert "9000 tokens, but the model's context is 8192" in refusal(*run, " a" * 9000)
     assert "101 tokens, but -c gives the cache 100" in refusal(*run, "-c", 100, " a" * 101)
+
+
+@pytest.mark.parametrize(
+    "command", [["run", "--max-tokens", 1, "a"], ["score", "a", "b"], ["explore"]]
+)
+def test_a_large_microbatch_raises_the_batch(toy, command):
+    log = bough(*command, *toy, "-v", "-c", 1024, "--microbatch", 768).stderr
+    assert re.search(r"n_ubatch += 768\n", log)
 
 
 def test_unknown_kernels_are_named():
