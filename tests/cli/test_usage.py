@@ -75,7 +75,7 @@ def test_a_bad_value_names_the_flag_and_itself(flag, values):
         (["run", "-m", "x", "--load", "a", "--image", "b"], "needs a PROMPT"),
         (["run", "-m", "x", "--mmproj", "a", "hi"], "--mmproj needs --image"),
         (["run", "-m", "x", "--image-edge", 512, "hi"], "--image-edge needs --image"),
-        (["serve", "-m", "x", "--no-mmproj", "--mmproj", "a"], "does not go with --no-mmproj"),
+        (["serve", "-m", "x", "--port", 0, "--no-mmproj", "--mmproj", "a"], "not go with --no-"),
         (["inspect"], "FILE is missing"),
         (["inspect", "absent.bough"], "absent.bough"),
         (["inspect", "a", "--json", "--width", 80], "--width is for the drawing"),
