@@ -61,10 +61,13 @@ static void clean(struct input *input)
 
 static int read_all(FILE *file, struct input *input)
 {
-    /* One byte past the limit shows that it was passed. Pages that stay unwritten cost nothing. */
+    /* One byte past the limit shows that it was passed. What is not needed is given back, since a
+     * cap on memory counts unwritten pages too. */
     input->text = malloc(BOUGH_MAX_TEXT_BYTES + 1);
     if (!input->text) return fail("out of memory");
     input->n_bytes = fread(input->text, 1, BOUGH_MAX_TEXT_BYTES + 1, file);
+    char *fitted = ferror(file) ? NULL : realloc(input->text, input->n_bytes + 1);
+    if (fitted) input->text = fitted;
     if (ferror(file)) return fail("cannot read %s: %s", input->name, strerror(errno));
     if (input->n_bytes > BOUGH_MAX_TEXT_BYTES)
         return fail("%s is longer than the limit of %zu bytes", input->name, BOUGH_MAX_TEXT_BYTES);
