@@ -51,6 +51,13 @@ static bough_status check_count(size_t n_messages)
     return BOUGH_OK;
 }
 
+static bough_status check_total(size_t n_bytes)
+{
+    if (n_bytes <= BOUGH_MAX_TEXT_BYTES) return BOUGH_OK;
+    return FAIL(BOUGH_ELIMIT, "the messages together have more than %zu bytes",
+                BOUGH_MAX_TEXT_BYTES);
+}
+
 /* ---- Plain messages ---------------------------------------------------------------------- */
 
 static bough_status check_plain(const bough_model *model, const bough_message *messages,
@@ -68,9 +75,7 @@ static bough_status check_plain(const bough_model *model, const bough_message *m
         snprintf(name, sizeof name, "message %zu (%.32s)", i, message->role);
         TRY(text_check(model, message->content, message->n_bytes, name));
         n_total += message->n_bytes;
-        if (n_total > BOUGH_MAX_TEXT_BYTES)
-            return FAIL(BOUGH_ELIMIT, "the messages together have more than %zu bytes",
-                        BOUGH_MAX_TEXT_BYTES);
+        TRY(check_total(n_total));
     }
     return BOUGH_OK;
 }
@@ -112,7 +117,7 @@ bough_status messages_from_plain(const bough_model *model, const bough_message *
 
 struct settling {
     const bough_model *model;
-    size_t n_images;
+    size_t n_images, n_content_bytes;
     char path[MAX_PATH_BYTES]; /* of the object that is being looked at */
 };
 
@@ -129,6 +134,13 @@ static bough_status check_string(const struct settling *s, const json_t *object,
     char name[2 * MAX_PATH_BYTES];
     snprintf(name, sizeof name, "%s.%s", s->path, key);
     return text_check(s->model, json_string_value(string), json_string_length(string), name);
+}
+
+static bough_status check_content(struct settling *s, const json_t *object, const char *key)
+{
+    TRY(check_string(s, object, key));
+    s->n_content_bytes += json_string_length(json_object_get(object, key));
+    return check_total(s->n_content_bytes);
 }
 
 static bough_status check_optional(const struct settling *s, const json_t *object, const char *key)
@@ -156,7 +168,7 @@ static bough_status settle_part(struct settling *s, json_t *parts, size_t index)
         settled = json_pack("{ss}", "type", "image");
     } else if (field_equals(part, "type", "text") || field_equals(part, "type", "refusal")) {
         const char *key = json_string_value(json_object_get(part, "type"));
-        TRY(check_string(s, part, key));
+        TRY(check_content(s, part, key));
         settled = json_pack("{ss sO}", "type", "text", "text", json_object_get(part, key));
     } else {
         return refuse(s, "type", "\"text\" or \"image_url\"");
@@ -236,9 +248,9 @@ static bough_status settle_message(struct settling *s, json_t *message)
 
     const json_t *content = json_object_get(message, "content");
     if (json_is_array(content)) return settle_each(s, message, "content", settle_part);
-    if (json_is_string(content)) return check_string(s, message, "content");
+    if (json_is_string(content)) return check_content(s, message, "content");
     if (!content && json_object_get(message, "refusal")) {
-        TRY(check_string(s, message, "refusal"));
+        TRY(check_content(s, message, "refusal"));
         return set(message, "content", json_incref(json_object_get(message, "refusal")));
     }
     if (!content &&
