@@ -87,8 +87,11 @@ static bough_status read_header(struct shard *shard)
     uint8_t bytes[LENGTH_BYTES];
     TRY(file_read_at(shard->fd, shard->path, 0, bytes, sizeof bytes));
     uint64_t length = read_little_endian(bytes, LENGTH_BYTES);
-    if (length > MAX_HEADER_BYTES)
+    if (length > MAX_HEADER_BYTES && length > shard->file_size)
         return FAIL(BOUGH_EFORMAT, "%s is not a safetensors file", shard->path);
+    if (length > MAX_HEADER_BYTES)
+        return FAIL(BOUGH_ELIMIT, "%s has a header of more than %d bytes", shard->path,
+                    MAX_HEADER_BYTES);
     shard->data_start = LENGTH_BYTES + length;
     if (shard->data_start > shard->file_size)
         return FAIL(BOUGH_EFORMAT, "%s is cut short inside its header", shard->path);
