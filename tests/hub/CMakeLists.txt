@@ -10,7 +10,7 @@ target_link_libraries(find_projector PRIVATE bough)
 bough_python_test(hub .)
 
 # Built and run by `make fuzz`.
-foreach(target fuzz_import fuzz_vocab_map)
+foreach(target fuzz_import fuzz_listing fuzz_vocab_map)
   add_executable(${target} EXCLUDE_FROM_ALL ${target}.c)
   target_link_libraries(${target} PRIVATE test_support)
   target_link_options(${target} PRIVATE -fsanitize=fuzzer)

@@ -21,3 +21,8 @@ if(BOUGH_SANITIZE)
 else()
   bough_python_test(server ${files})
 endif()
+
+# Built and run by `make fuzz`.
+add_executable(fuzz_request EXCLUDE_FROM_ALL fuzz_request.c)
+target_link_libraries(fuzz_request PRIVATE bough_server bough_sched bough PkgConfig::jansson)
+target_link_options(fuzz_request PRIVATE -fsanitize=fuzzer)
