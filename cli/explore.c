@@ -179,7 +179,6 @@ static int fit_options(struct session *session, const bough_snapshot *snapshot)
 {
     bough_tree_options *options = &session->options;
     options->should_abort = interrupted;
-    tree_flags_settle(options);
     bough_snapshot_info info = {0};
     if (snapshot) TRY_EXIT(bough_snapshot_get_info(snapshot, &info, sizeof info));
     if (!flag_given(&session->given, &options->cache_type)) options->cache_type = info.cache_type;

@@ -65,7 +65,6 @@ bough_tree_options generation_fit_tree(const struct generation *generation, size
     size_t n_block = generation->assets->pictures.n_microbatch;
     if (!options.n_microbatch && !options.n_batch && n_block > DEFAULT_BATCH)
         options.n_microbatch = (int32_t)n_block;
-    tree_flags_settle(&options);
     options.should_abort = interrupted;
     return options;
 }

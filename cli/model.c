@@ -41,12 +41,6 @@ const struct flag tree_flags[] = {
     {0},
 };
 
-void tree_flags_settle(bough_tree_options *options)
-{
-    if (!options->n_batch && options->n_microbatch > DEFAULT_BATCH)
-        options->n_batch = options->n_microbatch;
-}
-
 struct model_choice model_choice_default(void)
 {
     struct model_choice choice = {0};

@@ -17,9 +17,6 @@ extern const struct flag tree_flags[];  /* -t, -c, --kernels, ..., into a bough_
 
 enum { DEFAULT_BATCH = 512 }; /* the library's */
 
-/* Raises a batch that was not given to --microbatch, which it would otherwise cap. */
-void tree_flags_settle(bough_tree_options *options);
-
 struct model_choice model_choice_default(void);
 
 /* Reports a missing -m. Returns an exit code, as model_open() does, which checks this too. */

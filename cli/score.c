@@ -255,7 +255,6 @@ int command_score(int argc, char **argv)
         .max_operands = argc,
     };
     job.operands = argv + flags_parse(&usage, argc, argv);
-    tree_flags_settle(&job.tree);
     int code = score(&job);
     scoring_release(&job.scoring);
     chat_release(&job.chat);

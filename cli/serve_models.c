@@ -24,7 +24,6 @@ int serve_choice_settle(struct serve_choice *choice)
 {
     const char *flag = projector_flag_given(&choice->projector);
     if (flag && choice->no_projector) return fail("%s does not go with --no-mmproj", flag);
-    tree_flags_settle(&choice->scheduler.tree);
     return chat_read(&choice->chat);
 }
 

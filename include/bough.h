@@ -526,9 +526,11 @@ typedef struct bough_tree_options {
      * BOUGH_MAX_SEQUENCES the tree needs one or two itself, and a model with a sliding window takes
      * two for each, so it can come out lower. */
     int32_t n_sequences;
-    int32_t n_batch;      /* tokens sent to the engine at a time; default 512, at most n_cells */
-    int32_t n_microbatch; /* tokens in one forward pass; default 512, at most n_batch */
-    int32_t n_threads;    /* default: the physical cores that this process may use */
+    /* Tokens sent to the engine at a time, at most n_cells: 512, or n_microbatch if that is more.
+     */
+    int32_t n_batch;
+    int32_t n_microbatch;        /* tokens in one forward pass; default 512, at most n_batch */
+    int32_t n_threads;           /* default: the physical cores that this process may use */
     bough_cache_type cache_type; /* default: F16 */
     /* "auto" (or NULL) for the best of bough's kernels that this CPU runs, "off" for llama.cpp's
      * own, or a tier by name: "scalar", "avx2", "avx512", "neon". */

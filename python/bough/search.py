@@ -229,7 +229,7 @@ class Search(ExclusiveResource):
         def register(made: CData) -> CData:
             # Each step is one that no interrupt can split. One that did could leave the tree with a
             # freed search, or a running search to free itself after the tree.
-            entry = tree._searches[self._ticket] = [made, pattern]
+            entry = tree._searches[id(self._ticket)] = [made, pattern, self._ticket]
             entry.extend(map(ffi.gc, [made], [lib.bough_search_free]))
             return entry[-1]
 
@@ -241,7 +241,7 @@ class Search(ExclusiveResource):
             super().__init__(start._call(lib.bough_search_create, options, then=register))
 
     def _running_in(self) -> "Tree | None":
-        return self._tree if self._tree and self._ticket in self._tree._searches else None
+        return self._tree if self._tree and id(self._ticket) in self._tree._searches else None
 
     def _call(self, function: CData, *args: CData, then: Then = None) -> CData:
         own, tree = super()._call, self._running_in()

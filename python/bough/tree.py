@@ -81,7 +81,7 @@ class Verified:
 
 
 def _free_tree(
-    searches: dict[object, list[CData]],
+    searches: dict[int, list[CData]],
     tree: CData,
     is_finalizing: Callable[[], bool] = sys.is_finalizing,
 ) -> None:
@@ -162,7 +162,8 @@ class Tree(ExclusiveResource):
 
         # A running search has branches here, so it has to be stopped before the tree is freed, and
         # while the tree is held. One that is collected, on whatever thread, only leaves word.
-        self._searches: dict[object, list[CData]] = {}  # each pointer, and what it needs
+        # That is its ticket, a weak reference, which can no longer be hashed by then.
+        self._searches: dict[int, list[CData]] = {}  # by id(ticket): a pointer, and what it needs
         self._abandoned: list[object] = []
 
         free = functools.partial(_free_tree, self._searches)
@@ -183,8 +184,8 @@ class Tree(ExclusiveResource):
             self._stop_search(self._abandoned[0])
             del self._abandoned[0]
 
-    def _stop_search(self, key: object) -> None:
-        if key in self._searches:
+    def _stop_search(self, ticket: object) -> None:
+        if (key := id(ticket)) in self._searches:
             lib.bough_search_stop(self._searches[key][0])
             del self._searches[key]
 

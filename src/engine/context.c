@@ -46,9 +46,10 @@ static bough_status read_shape(const bough_model *model, const bough_tree_option
     TRY(setup_count("n_cells", options->n_cells, n_cells, BOUGH_MAX_CELLS, &shape->n_cells));
     TRY(setup_count("n_sequences", options->n_sequences, DEFAULT_SEQUENCES, BOUGH_MAX_SEQUENCES,
                     &shape->n_sequences));
-    TRY(setup_count("n_batch", options->n_batch, DEFAULT_BATCH, INT32_MAX, &shape->n_batch));
     TRY(setup_count("n_microbatch", options->n_microbatch, DEFAULT_BATCH, INT32_MAX,
                     &shape->n_microbatch));
+    TRY(setup_count("n_batch", options->n_batch, MAX(DEFAULT_BATCH, shape->n_microbatch), INT32_MAX,
+                    &shape->n_batch));
     TRY(setup_threads(options->n_threads, &shape->n_threads));
 
     shape->n_cells = ROUND_UP(shape->n_cells, CELL_MULTIPLE);

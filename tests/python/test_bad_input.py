@@ -7,6 +7,7 @@ import pickle
 
 import numpy as np
 import pytest
+from toy import write_toy
 
 import bough
 
@@ -150,6 +151,7 @@ def test_it_raises(error, code, model, tree, root, make_tree, still_works):
 
 
 def make_everything(model, tree):
+    words = write_toy(model.path.with_name("words.gguf"), more_tokens=["▁y", "▁n"])
     root = tree.root("a")
     grammar, form = bough.Grammar(bough.Regex("a+"), model), bough.ReplyForm(tree.template)
     return [
@@ -165,7 +167,7 @@ def make_everything(model, tree):
         bough.Corpus(model),
         bough.BiasBatch(8, 1),
         bough.Encoder(model, pooling="mean", n_context=64, n_threads=1),
-        bough.Judge(model, instructions="", yes="y", no="n", n_cells=256, n_threads=1),
+        bough.Judge(bough.Model(words), instructions="", yes="y", no="n", n_cells=256, n_threads=1),
         tree,
         model,
     ]
@@ -226,6 +228,6 @@ def test_a_closed_object_says_so(toy_path):
                     use()
                 errors.setdefault(name, set()).add(caught.type)
         unseen = {name for name, kinds in errors.items() if bough.ClosedError not in kinds}
-        assert unseen <= {"load", "speculate", "detokenize"}, thing  # no value above suits them
+        assert unseen <= {"load", "speculate", "detokenize", "merge_logits"}, thing  # no value fits
         with pytest.raises(bough.ClosedError), thing:
             pass

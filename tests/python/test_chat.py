@@ -79,7 +79,7 @@ def test_a_round_trip_with_a_tool(make_tree):
     tree = make_tree(n_cells=2048)
     branch = tree.root(sampling=bough.Sampling(seed=1))
     prompt = branch.chat("Go", tools=[water_bed])
-    assert "Waters a bed." in branch.text
+    assert "Waters▁a▁bed." in branch.text  # the toy has no token for a space
     options = {"tool_choice": "named", "tool_name": "water_bed", "reasoning": prompt.reasoning}
     form = bough.ReplyForm(tree.template, tools=[water_bed], **options)
     parser, deltas = bough.ReplyParser(form), []

@@ -128,7 +128,8 @@ def test_arrays_and_texts_outlast_everything(toy_path):
 
 def test_the_interpreter_ends_quietly_with_everything_open(toy_path):
     script = f"""
-import atexit, sys, threading
+import atexit, logging, sys, threading
+logging.getLogger("bough").setLevel(logging.ERROR)  # a save warns of the custom tracker
 atexit.register(lambda: print(kept[1][0].root("a").n_tokens))
 import bough
 {FAMILY}

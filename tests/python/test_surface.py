@@ -78,7 +78,7 @@ def test_every_function_and_flag_is_used():
     functions = set(re.findall(r"\b(bough_\w+)\((?!\*)", HEADER))
     flags = set(re.findall(r"BOUGH_\w+", "".join(re.findall(r"\benum \{.*?\}", HEADER, re.DOTALL))))
     assert len(functions) > 150 and len(flags) > 15
-    assert (functions | flags) - set(re.findall(r"\blib\.(\w+)", SOURCE)) == set(UNUSED_FUNCTIONS)
+    assert (functions | flags) - set(re.findall(r"\b_?lib\.(\w+)", SOURCE)) == set(UNUSED_FUNCTIONS)
 
 
 def test_every_struct_of_options_is_listed():

@@ -1,4 +1,4 @@
-"""Clients on every kind of route at once, some of which leave early. Under `make thread-test` a
+"""Clients on every kind of route at once, some of which leave early. Under `make test-threads` a
 race makes the server exit with an error, which `serve` notices."""
 
 import contextlib
@@ -35,7 +35,7 @@ def requests_for(root):
 def test_a_crowd_on_every_route_gets_its_own_answers_and_leaves_nothing(quick_model):
     seed = int(os.environ.get("BOUGH_TEST_SEED", 1))
     print("seed", seed)
-    models = ["--embed-model", quick_model, "--pooling", "mean", "--rerank-model", quick_model]
+    models = ["--embed-model", quick_model, "--pooling", "mean"]
     with serve(quick_model, "-c", 1024, "--sequences", 4, "--cache-seconds", 0, *models) as server:
         root = plant(server)
 

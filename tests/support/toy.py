@@ -29,7 +29,8 @@ def pack_key(name, kind, value):
     return head + b"".join(pack(kind, item) for item in value)
 
 
-def write_toy(path, seed=0):
+def write_toy(path, seed=0, more_tokens=()):
+    tokens = TOKENS + [(text, NORMAL) for text in more_tokens]
     keys = [
         ("general.architecture", STRING, "llama"),
         ("llama.context_length", UINT32, CONTEXT),
@@ -39,13 +40,13 @@ def write_toy(path, seed=0):
         ("llama.attention.head_count", UINT32, 1),
         ("llama.attention.layer_norm_rms_epsilon", FLOAT32, 1e-5),
         ("tokenizer.ggml.model", STRING, "llama"),
-        ("tokenizer.ggml.tokens", STRING, [text for text, _ in TOKENS]),
-        ("tokenizer.ggml.token_type", INT32, [kind for _, kind in TOKENS]),
+        ("tokenizer.ggml.tokens", STRING, [text for text, _ in tokens]),
+        ("tokenizer.ggml.token_type", INT32, [kind for _, kind in tokens]),
         ("tokenizer.ggml.add_bos_token", BOOL, False),
         ("tokenizer.ggml.add_space_prefix", BOOL, False),
         ("tokenizer.chat_template", STRING, TEMPLATE),
     ]
-    shapes = {name: [WIDTH, len(TOKENS)] for name in ["token_embd", "output"]}
+    shapes = {name: [WIDTH, len(tokens)] for name in ["token_embd", "output"]}
     shapes |= {name: [WIDTH] for name in ["output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"]}
     for name in ["attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"]:
         shapes[f"blk.0.{name}"] = [WIDTH, WIDTH]

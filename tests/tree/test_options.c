@@ -33,6 +33,9 @@ TEST(t1_sizes_have_defaults_and_are_rounded)
     assert_true(info.n_cells == 768 && info.n_sequences == 3 && info.n_threads == 2);
     assert_true(info.n_batch == 768 && info.n_microbatch == 7);
     assert_string_equal(info.kernels, "off");
+
+    OPEN(TINY_PLAIN, .n_cells = 1024, .n_microbatch = 600, .kernels = "off");
+    assert_true(pressure().n_batch == 600 && pressure().n_microbatch == 600);
 }
 
 TEST(the_default_threads_keep_to_the_affinity_mask)
