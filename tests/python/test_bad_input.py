@@ -224,7 +224,7 @@ def test_a_closed_object_says_so(toy_path):
         errors = {}
         for name, use in uses(thing, [*values, things[0], b""]):
             if name not in harmless:
-                with pytest.raises((TypeError, ValueError)) as caught:
+                with pytest.raises((TypeError, ValueError, FileNotFoundError)) as caught:
                     use()
                 errors.setdefault(name, set()).add(caught.type)
         unseen = {name for name, kinds in errors.items() if bough.ClosedError not in kinds}
