@@ -92,19 +92,19 @@ static void start_turn(struct team *team, bough_tool_choice choice)
 {
     bough_segment *prompts[MAX_AGENTS] = {0};
     bough_run runs[MAX_AGENTS];
+    bough_reply_form_options options;
+    bough_reply_form_options_init(&options, sizeof options);
     for (size_t i = 0; i < team->n; i++) {
         prompts[i] = lay_out(team, i);
+        options.reasoning = /* the same for all */
+            bough_template_find_reasoning(team->chat, prompts[i]->tokens, prompts[i]->n);
         runs[i] = rest_of(team->tree, team->branches[i], prompts[i]);
     }
     check(bough_tree_decode(team->tree, runs, team->n));
 
-    bough_reply_form_options options;
-    bough_reply_form_options_init(&options, sizeof options);
     options.tools = TOOLS;
     options.tool_choice = choice;
     options.max_calls = 1;
-    options.reasoning =
-        bough_template_find_reasoning(team->chat, prompts[0]->tokens, prompts[0]->n);
     bough_reply_form *form;
     check(bough_reply_form_create(team->chat, &options, &form));
     bough_grammar *grammar = bough_reply_form_get_grammar(form);

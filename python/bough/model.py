@@ -102,6 +102,7 @@ class Model(Resource):
 
     def detokenize(self, tokens: Tokens, *, control: bool = False) -> str:
         """The tokens' bytes as text. Control tokens give none, unless `control` spells them out."""
+        _ = self._pointer
         ids = int32_array(tokens, "the tokens").tolist()
         pieces = (self.token_bytes(token) for token in ids if control or not self.is_control(token))
         return b"".join(pieces).decode(errors="replace")

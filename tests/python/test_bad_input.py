@@ -228,6 +228,6 @@ def test_a_closed_object_says_so(toy_path):
                     use()
                 errors.setdefault(name, set()).add(caught.type)
         unseen = {name for name, kinds in errors.items() if bough.ClosedError not in kinds}
-        assert unseen <= {"load", "speculate", "detokenize", "merge_logits"}, thing  # no value fits
+        assert unseen <= {"load", "speculate", "merge_logits"}, thing  # no value fits
         with pytest.raises(bough.ClosedError), thing:
             pass
