@@ -88,7 +88,7 @@ fuzz-api: all
 
 fuzz:
 	@$(MAKE) --no-print-directory all PRESET=fuzz
-	@$(DEPS) scripts/fuzz $(FUZZ_SECONDS)
+	@$(DEPS) scripts/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: all
 	@$(DEPS) bench/run
