@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from program import BOUGH, REAL_MODEL, ROOT
+from program import REAL_MODEL, ROOT
 
 import bough
 
@@ -48,5 +48,5 @@ def test_the_guides_code_runs(toy_path, tmp_path, monkeypatch):
 
 def test_the_benchmark_runs(toy_path):
     sizes = ["--rounds=1", "--steps=2", "--prefix=8", "--threads=1"]
-    table = run("bench/compare_python.py", "--bough", BOUGH, "--model", toy_path, *sizes).stdout
+    table = run("bench/compare_python.py", "--model", toy_path, *sizes).stdout
     assert len(re.findall(r"^\| `Tree\..* ms \| \d+\.\d+ \|", table, re.MULTILINE)) == 2
