@@ -175,7 +175,7 @@ def main() -> None:
     parser.add_argument("--bough", required=True)
     parser.add_argument("--python", required=True, help="one with serve-requirements.txt")
     parser.add_argument("--peer-site", required=True, help="the folder that has llama_cpp")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     args.model = pull(args.bough)
