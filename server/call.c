@@ -46,7 +46,7 @@ bool call_out_of_memory(struct call *call)
     return call_fail(call, MHD_HTTP_INTERNAL_SERVER_ERROR, NULL, "out of memory");
 }
 
-static bool fail_stopping(struct call *call)
+bool call_fail_stopping(struct call *call)
 {
     return call_fail(call, MHD_HTTP_SERVICE_UNAVAILABLE, "shutting_down", "the server is stopping");
 }
@@ -68,7 +68,7 @@ bool call_check(struct call *call, const char *param, bough_status status, const
     case BOUGH_ENOTOKEN:
     case BOUGH_ENOLOGITS: /* of a branch that was taken back to an image's end */
     case BOUGH_EGRAMMAR: return call_refuse(call, param, "%s", message);
-    case BOUGH_EABORTED: return call_is_wanted(call) && fail_stopping(call);
+    case BOUGH_EABORTED: return call_is_wanted(call) && call_fail_stopping(call);
     default: return call_fail(call, MHD_HTTP_INTERNAL_SERVER_ERROR, NULL, "%s", message);
     }
 }
@@ -82,7 +82,6 @@ bool call_check_queue(struct call *call, const char *param, enum scheduler_answe
         return call_fail(call, MHD_HTTP_TOO_MANY_REQUESTS, "queue_full",
                          "the queue is full (--max-queue %d); try again later",
                          call->server->options.max_queue);
-    case SCHEDULER_DRAINING: return fail_stopping(call);
     default: return call_check(call, param, error->status, error->message);
     }
 }
@@ -98,7 +97,7 @@ bool call_has_left(void *call)
 
 bool call_is_wanted(struct call *call)
 {
-    if (call->server->aborting) return fail_stopping(call);
+    if (call->server->aborting) return call_fail_stopping(call);
     if (call_has_left(call)) return call_fail(call, STATUS_GONE, NULL, "the client has left");
     return call_is_well(call);
 }

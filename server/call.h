@@ -59,7 +59,10 @@ bool call_out_of_memory(struct call *call);
  * fault. A NULL `message` is bough_last_error(). */
 bool call_check(struct call *call, const char *param, bough_status status, const char *message);
 
-/* The same for a scheduler's answer, where only SCHEDULER_REFUSED needs the error. */
+/* With 503. */
+bool call_fail_stopping(struct call *call);
+
+/* As call_check() for a scheduler's answer, where only SCHEDULER_REFUSED needs the error. */
 bool call_check_queue(struct call *call, const char *param, enum scheduler_answer answer,
                       const struct scheduler_error *error);
 

@@ -51,8 +51,7 @@ static bool vet_load(struct call *call)
     const struct server *server = call->server;
     call->closes = MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
                        ->socket_context;
-    if (server->draining && (call->route->run != route_metrics))
-        return call_check_queue(call, NULL, SCHEDULER_DRAINING, NULL);
+    if (server->draining && call->route->run != route_metrics) return call_fail_stopping(call);
     if (!call->closes || has_flag(call, ROUTE_PROBE)) return true;
     return call_fail(call, MHD_HTTP_TOO_MANY_REQUESTS, "too_many_connections",
                      "too many connections (--max-connections %d); try again later",

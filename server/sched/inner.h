@@ -102,7 +102,6 @@ struct call {
     scheduler_call_fn function;
     void *user;
     bool over;
-    enum scheduler_answer answer;
 };
 
 struct scheduler {
@@ -116,12 +115,11 @@ struct scheduler {
 
     struct {
         pthread_cond_t news;    /* for the loop, with has_news */
-        pthread_cond_t retired; /* a task or a call is over */
+        pthread_cond_t retired; /* a call is over */
         struct tasks arrivals;
         STAILQ_HEAD(, call) calls;
-        size_t n_open; /* tasks and calls that are not over, */
         size_t n_queued;
-        bool has_news, draining, aborting, stopping;
+        bool has_news, stopping;
         struct scheduler_stats stats;
     } shared;
 

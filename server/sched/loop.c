@@ -57,7 +57,6 @@ static void hand_over(struct task *task, double now)
     if (!ended) return;
     TAILQ_REMOVE(&scheduler->all, task, in_all);
     task->shared.released = true;
-    if (--scheduler->shared.n_open == 0) pthread_cond_broadcast(&scheduler->shared.retired);
 }
 
 /* Counters and events change together, so whoever has a task's last event finds it counted. */
@@ -106,7 +105,7 @@ static bool take_news(struct scheduler *scheduler)
     TAILQ_CONCAT(&scheduler->all, &scheduler->shared.arrivals, in_all);
     struct task *task;
     TAILQ_FOREACH (task, &scheduler->all, in_all) {
-        task->cancelled = task->shared.cancelled || scheduler->shared.aborting;
+        task->cancelled = task->shared.cancelled;
         task->n_unread = task->shared.n_events;
     }
     bool goes_on = !scheduler->shared.stopping;
@@ -146,16 +145,14 @@ static bool run_call(struct scheduler *scheduler)
     if (call) {
         STAILQ_REMOVE_HEAD(&scheduler->shared.calls, link);
         scheduler->shared.n_queued--;
-        if (scheduler->shared.aborting) call->answer = SCHEDULER_DRAINING;
     }
     pthread_mutex_unlock(&scheduler->lock);
     if (!call) return false;
 
-    if (call->answer == SCHEDULER_OK) call->function(scheduler->tree, call->user);
+    call->function(scheduler->tree, call->user);
 
     pthread_mutex_lock(&scheduler->lock);
     call->over = true;
-    scheduler->shared.n_open--;
     scheduler->shared.has_news = true; /* for one more round, which counts what the call did */
     pthread_cond_broadcast(&scheduler->shared.retired);
     pthread_mutex_unlock(&scheduler->lock);

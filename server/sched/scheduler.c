@@ -51,10 +51,8 @@ void scheduler_wake(struct scheduler *scheduler)
 
 enum scheduler_answer scheduler_let_in(struct scheduler *scheduler)
 {
-    if (scheduler->shared.draining) return SCHEDULER_DRAINING;
     if (scheduler->shared.n_queued >= scheduler->options.max_queue) return SCHEDULER_BUSY;
     scheduler->shared.n_queued++;
-    scheduler->shared.n_open++;
     scheduler_wake(scheduler);
     return SCHEDULER_OK;
 }
@@ -205,13 +203,13 @@ enum scheduler_answer scheduler_call(struct scheduler *scheduler, scheduler_call
 {
     struct call queued = {.function = call, .user = user};
     pthread_mutex_lock(&scheduler->lock);
-    queued.answer = scheduler_let_in(scheduler);
-    if (queued.answer == SCHEDULER_OK) {
+    enum scheduler_answer answer = scheduler_let_in(scheduler);
+    if (answer == SCHEDULER_OK) {
         STAILQ_INSERT_TAIL(&scheduler->shared.calls, &queued, link);
         while (!queued.over) condition_wait(scheduler, &scheduler->shared.retired, INFINITY);
     }
     pthread_mutex_unlock(&scheduler->lock);
-    return queued.answer;
+    return answer;
 }
 
 void scheduler_get_stats(struct scheduler *scheduler, struct scheduler_stats *stats)
@@ -223,27 +221,6 @@ void scheduler_get_stats(struct scheduler *scheduler, struct scheduler_stats *st
 }
 
 /* ---- Stopping ---------------------------------------------------------------------------- */
-
-bool scheduler_drain(struct scheduler *scheduler, int timeout_ms)
-{
-    double deadline = clock_seconds() + timeout_ms * 1e-3;
-    pthread_mutex_lock(&scheduler->lock);
-    scheduler->shared.draining = true;
-    while (scheduler->shared.n_open > 0 &&
-           condition_wait(scheduler, &scheduler->shared.retired, deadline)) {
-    }
-    bool drained = scheduler->shared.n_open == 0;
-    pthread_mutex_unlock(&scheduler->lock);
-    return drained;
-}
-
-void scheduler_abort(struct scheduler *scheduler)
-{
-    pthread_mutex_lock(&scheduler->lock);
-    scheduler->shared.draining = scheduler->shared.aborting = true;
-    scheduler_wake(scheduler);
-    pthread_mutex_unlock(&scheduler->lock);
-}
 
 void scheduler_free(struct scheduler *scheduler)
 {

@@ -40,13 +40,6 @@ void scheduler_options_init(struct scheduler_options *options);
 struct scheduler *scheduler_create(bough_model *model, const struct scheduler_options *options,
                                    struct scheduler_error *error);
 
-/* From now on, tasks and calls are refused with SCHEDULER_DRAINING. Waits until those that were let
- * in have ended, and says whether they have. It may be called again. */
-bool scheduler_drain(struct scheduler *scheduler, int timeout_ms);
-
-/* Drains, and ends every task that is left with TASK_FAILED and BOUGH_EABORTED. */
-void scheduler_abort(struct scheduler *scheduler);
-
 /* Every task has to be freed first. Accepts NULL. */
 void scheduler_free(struct scheduler *scheduler);
 
@@ -101,8 +94,7 @@ void task_request_init(struct task_request *request);
 enum scheduler_answer {
     SCHEDULER_OK,
     SCHEDULER_REFUSED, /* see the error: BOUGH_ECONTEXT, for a prompt that cannot fit */
-    SCHEDULER_BUSY,    /* the queue is full */
-    SCHEDULER_DRAINING
+    SCHEDULER_BUSY     /* the queue is full */
 };
 
 /* Never waits for the model. `error` is filled for every answer but SCHEDULER_OK. */
@@ -136,7 +128,7 @@ enum task_event_kind {
     TASK_NOTE,   /* `text`, from a hook */
     TASK_DONE,   /* `usage` */
     /* `error`. BOUGH_EINVAL, BOUGH_ENOTOKEN and BOUGH_ELIMIT come from the request itself, and
-     * BOUGH_EABORTED from task_cancel() or scheduler_abort(). */
+     * BOUGH_EABORTED from task_cancel() or its should_abort. */
     TASK_FAILED
 };
 

@@ -99,8 +99,6 @@ enum scheduler_answer scheduler_submit(struct scheduler *scheduler,
     if (answer == SCHEDULER_BUSY)
         scheduler_error_set(error, BOUGH_ELIMIT, "the queue is full, with %zu waiting",
                             scheduler->options.max_queue);
-    if (answer == SCHEDULER_DRAINING)
-        scheduler_error_set(error, BOUGH_EABORTED, "the server is stopping");
     if (answer == SCHEDULER_OK)
         *task = made;
     else

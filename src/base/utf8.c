@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <string.h>
+
 enum utf8_kind utf8_next(const char *text, size_t n_bytes, size_t *length)
 {
     const unsigned char *bytes = (const unsigned char *)text;
@@ -40,4 +42,11 @@ size_t utf8_encode(uint32_t code_point, char character[UTF8_MAX_BYTES])
         character[i] = (char)(0x80 | (code_point & 0x3F));
     character[0] = (char)(n_bytes == 1 ? code_point : 0xFF00 >> n_bytes | code_point);
     return n_bytes;
+}
+
+void utf8_skip_mark(const char **text, size_t *n_bytes)
+{
+    if (*n_bytes < 3 || memcmp(*text, "\xEF\xBB\xBF", 3) != 0) return;
+    *text += 3;
+    *n_bytes -= 3;
 }

@@ -28,4 +28,7 @@ enum { UTF8_MAX_BYTES = 4 };
 /* The reverse. Returns how many bytes it wrote. */
 size_t utf8_encode(uint32_t code_point, char character[UTF8_MAX_BYTES]);
 
+/* Moves past a byte order mark, if the text starts with one. */
+void utf8_skip_mark(const char **text, size_t *n_bytes);
+
 #endif

@@ -6,7 +6,6 @@
 #include "base/util.h"
 #include "engine/template.h"
 #include "engine/vocab.h"
-#include "grammar/source.h"
 
 #include <string.h>
 
@@ -174,7 +173,7 @@ static bough_status probe_tools(void *user, json_t *messages, json_t *tools,
 static bough_status make_variant(const bough_template *chat_template, const char *text,
                                  size_t n_bytes, struct variant *variant)
 {
-    skip_byte_order_mark(&text, &n_bytes);
+    utf8_skip_mark(&text, &n_bytes);
     TRY(jinja_compile(text, n_bytes, &variant->jinja));
     TRY(probe_no_tools(chat_template, variant));
     char *texts[N_PROBES] = {0};

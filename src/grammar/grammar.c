@@ -64,7 +64,7 @@ static bough_status compile_rules(struct program *program, bough_grammar_kind ki
                                   const bough_grammar_options *options)
 {
     struct rules *rules = &program->rules;
-    skip_byte_order_mark(&text, &n_bytes);
+    utf8_skip_mark(&text, &n_bytes);
     TRY(check_text(text, n_bytes));
     TRY(terms_init(&rules->terms, options->max_work, options->max_memory));
     switch (kind) {

@@ -1,5 +1,6 @@
 #include "grammar/parts.h"
 
+#include "base/utf8.h"
 #include "grammar/gbnf.h"
 #include "grammar/regex.h"
 #include "grammar/schema/schema.h"
@@ -51,7 +52,7 @@ static bough_status compile_part(struct parts *parts, size_t index)
     const struct part part = parts->all.at[index];
     const char *text = part.text.n > 0 ? part.text.at : "";
     size_t n_bytes = part.text.n;
-    skip_byte_order_mark(&text, &n_bytes);
+    utf8_skip_mark(&text, &n_bytes);
     int depth = 1;
     for (size_t outer = part.outer; outer > 0; outer = parts->all.at[outer - 1].outer) depth++;
     if (depth > MAX_PART_NESTING)

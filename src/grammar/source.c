@@ -9,13 +9,6 @@
 
 enum { SHOWN_BYTES = 100, CAUSE_BYTES = 400 };
 
-void skip_byte_order_mark(const char **text, size_t *n_bytes)
-{
-    if (*n_bytes < 3 || memcmp(*text, "\xEF\xBB\xBF", 3) != 0) return;
-    *text += 3;
-    *n_bytes -= 3;
-}
-
 struct position source_position(const struct source *source, const char *at)
 {
     struct position position = {1, 1};

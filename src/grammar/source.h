@@ -18,8 +18,6 @@ struct position {
     size_t line, column; /* from 1; the column is in characters */
 };
 
-void skip_byte_order_mark(const char **text, size_t *n_bytes);
-
 /* Takes time in proportion to the text before `at`. */
 struct position source_position(const struct source *source, const char *at);
 

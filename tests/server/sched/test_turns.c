@@ -218,22 +218,6 @@ TEST(calls_run_on_the_loops_thread_with_passes_between_them)
     CHECK(n_passes[1] > n_passes[0], "the reply stood still");
 }
 
-TEST(draining_lets_tasks_finish_and_aborting_does_not)
-{
-    for (int aborts = 0; aborts < 2; aborts++) {
-        rig_open(TINY_PLAIN, sized(512, 1));
-        struct client *both[] = {start(asking(0, 5, 20)), NULL};
-        both[1] = submit(asking(1, 5, 20));
-        assert_false(scheduler_drain(scheduler, 1));
-        assert_int_equal(try_submit(asking(2, 5, 20)), SCHEDULER_DRAINING);
-        if (aborts) scheduler_abort(scheduler);
-        passes_allow(-1);
-        assert_true(scheduler_drain(scheduler, 60000));
-        for (size_t i = 0; i < 2; i++)
-            assert_int_equal(read_all(both[i])->error.status, aborts ? BOUGH_EABORTED : BOUGH_OK);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -249,7 +233,6 @@ int main(void)
         cmocka_unit_test(a_slow_reader_is_paused_and_holds_nobody_up),
         cmocka_unit_test(a_patient_reader_is_woken_before_its_backlog_stops_the_task),
         cmocka_unit_test(calls_run_on_the_loops_thread_with_passes_between_them),
-        cmocka_unit_test(draining_lets_tasks_finish_and_aborting_does_not),
     };
     return RUN(tests);
 }
