@@ -66,6 +66,9 @@ void TIER(round_tile)(const struct sweep *sweep, float longest_query, struct til
         vec scale = splat(FULL / length);
         FOR_UNROLLED_BY_4 (size_t i = 0; i < tile->n_cells * n / 2; i++)
             keys[i] = (vec)round_pair(keys[2 * i], keys[2 * i + 1], scale);
+        /* The spare rows of the last group are multiplied too, and floats would overflow there. */
+        size_t n_spare = ROUND_UP(tile->n_cells, HEAD_MULTIPLE) - tile->n_cells;
+        memset(keys + tile->n_cells * n / 2, 0, n_spare * n / 2 * sizeof *keys);
     }
 
     n = sweep->values.head_size / LANES;
