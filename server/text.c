@@ -1,10 +1,10 @@
 #include "text.h"
 
-#include <openssl/rand.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { FLOAT_DIGITS = 9 }; /* give back every float32, and replies hold no wider number */
 
@@ -112,8 +112,8 @@ size_t count_characters(const char *bytes, size_t n_bytes)
 void random_letters(char *letters, size_t n_letters)
 {
     static const char alphabet[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    unsigned char noise[64] = {0};
-    RAND_bytes(noise, (int)n_letters);
+    unsigned char noise[64];
+    if (getentropy(noise, n_letters) != 0) memset(noise, 0, sizeof noise); /* ids guard nothing */
     for (size_t i = 0; i < n_letters; i++) letters[i] = alphabet[noise[i] % (sizeof alphabet - 1)];
     letters[n_letters] = '\0';
 }

@@ -7,12 +7,8 @@
 #include <arm_neon.h>
 
 typedef float vec __attribute__((vector_size(16), may_alias));
-<<<<<<< HEAD
 typedef int32x4_t ivec;
-enum { LANES = 4, REGISTERS = 32 };
-=======
 enum { LANES = 4, REGISTERS = 32, MULTIPLIES_WORDS = false };
->>>>>>> 4b60546 (Multiply shared attention in 16-bit integers on x86)
 
 #define TIER(name) neon_##name
 #define PIN(vector) __asm__("" : "+w"(vector))
