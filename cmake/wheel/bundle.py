@@ -20,6 +20,10 @@ SYSTEM_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 # first's, whatever it is called. NumPy has loaded the machine's before bough's library comes.
 CXX_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")
 
+TERMINALS = re.compile(
+    r"alacritty|foot|ghostty|kitty|linux|screen|tmux|vt100|vt220|wezterm|xterm|[a-z.]+-256color"
+)
+
 
 def output_of(*command: str | Path) -> str:
     return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
@@ -71,6 +75,17 @@ def copy_binary(source: Path, copy: Path, names: dict[str, str], *edits: str) ->
     output_of("patchelf", *renames, "--force-rpath", "--set-rpath", "$ORIGIN/../lib", *edits, copy)
 
 
+def copy_terminals(libraries: set[Path], folder: Path) -> None:
+    """A bundled curses can have a layout of its own for these, and miss the machine's."""
+    for library in libraries:
+        if not library.name.startswith("libtinfo"):
+            continue
+        for entry in library.parent.parent.glob("share/terminfo/*/*"):
+            if TERMINALS.fullmatch(entry.name):
+                (folder / entry.parent.name).mkdir(parents=True, exist_ok=True)
+                shutil.copy(entry, folder / entry.parent.name)
+
+
 def copy_licence(library: Path, folder: Path) -> str | None:
     """Copies the licence of the conda package that has a library, and says which package it is."""
     prefix = library.parent.parent
@@ -79,6 +94,9 @@ def copy_licence(library: Path, folder: Path) -> str | None:
         texts = Path(package.get("extracted_package_dir", prefix), "info", "licenses")
         if str(library.relative_to(prefix)) in package["files"] and texts.is_dir():
             shutil.copytree(texts, folder / package["name"], dirs_exist_ok=True)
+            for name in package["files"]:  # PCRE2's text there only points to one of these
+                if re.fullmatch(r"share/doc/[^/]+/LICEN[CS]E[^/]*", name):
+                    shutil.copy(prefix / name, folder / package["name"])
             return "{name} {version} {build}, under {license}".format_map(package)
     return None
 
@@ -123,6 +141,7 @@ def main() -> None:
         copy_binary(library, args.package / "lib" / library.name, names)
     program = args.package / "bin" / "bough"
     copy_binary(args.program, program, names)
+    copy_terminals(set(files.values()), args.package / "terminfo")
     copy_licences(set(files.values()) - {args.no_blas}, args.licences, args.need_licences)
 
     # With a C++ runtime that is too old, the loader says so now and not at the first import.

@@ -5,13 +5,14 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-PROGRAM = Path(__file__).parent / "bin" / "bough"
+PACKAGE = Path(__file__).parent
 
 
 def main() -> NoReturn:
     # A wheel's curses knows only where the terminals were described on the machine that built it.
-    os.environ.setdefault("TERMINFO_DIRS", "/etc/terminfo:/lib/terminfo:/usr/share/terminfo")
-    os.execv(PROGRAM, ["bough", *sys.argv[1:]])
+    folders = f"{PACKAGE / 'terminfo'}:/etc/terminfo:/lib/terminfo:/usr/share/terminfo"
+    os.environ["TERMINFO_DIRS"] = f"{os.getenv('TERMINFO_DIRS', '')}:{folders}".lstrip(":")
+    os.execv(PACKAGE / "bin" / "bough", ["bough", *sys.argv[1:]])
 
 
 if __name__ == "__main__":
