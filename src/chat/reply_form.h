@@ -22,7 +22,8 @@ struct bough_reply_form {
 
     bough_grammar *grammar;
     /* Where content in the format could look like a call: a grammar of calls alone, over bytes. A
-     * reply is content from the moment that this refuses it, and is held back until then. */
+     * reply is content from the moment that this refuses it, and is held back until then; or if it
+     * ends before this is complete. */
     bough_grammar *arbiter;
 };
 

@@ -92,7 +92,8 @@ static void put_markup(struct writer *writer, const char *pattern, size_t n_spel
             if (!*at) break;
         }
         /* Any end token will do for one that the template has here. */
-        if (bough_token_is_end(writer->model, marker_token(writer->model, at, &(size_t){0}))) break;
+        const bough_model *model = writer->form->model;
+        if (bough_token_is_end(model, marker_token(model, at, &(size_t){0}))) break;
         const char *rule = *at == *MARKUP_ID       ? " [a-zA-Z0-9]{9}"
                            : *at == *MARKUP_NUMBER ? " [0-9]{1,3}"
                            : *at == *MARKUP_MAYBE  ? " ("

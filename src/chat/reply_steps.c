@@ -198,6 +198,8 @@ static bool step_doubt(bough_reply *reply)
     reply->may_call = status == BOUGH_OK;
     if (status != BOUGH_ENOTOKEN) note(reply, status);
     if (reply->may_call && !reply->has_ended) return false;
+    /* The grammar lets a reply end halfway through a call only where that is content. */
+    reply->may_call &= bough_matcher_is_complete(reply->arbiter);
     reply->place = IN_CONTENT;
     return true;
 }

@@ -217,6 +217,8 @@ TEST(with_a_format_a_reply_is_either_calls_or_content)
     set_format(&options, BOUGH_GRAMMAR_REGEX, "[^]*");
     CHECK_EXAMPLES(TAGS, &options, {BED_CALL, "|" BED, ALLOWED},
                    {CALL("water_bed", "{}"), "|" CALL("water_bed", "{}"), ALLOWED});
+#define HALF "<tool_call>\n{\"name\": \"water_bed\", \"arguments\": {\"bed\": 3"
+    CHECK_EXAMPLES(TAGS, &options, {HALF, "|" HALF, ALLOWED});
 }
 
 /* ---- Tokens ------------------------------------------------------------------------------ */
@@ -281,10 +283,13 @@ TEST(an_end_token_after_calls_stands_for_any)
     bough_reply_form *form;
     bough_reply_form_options options = tool_options();
     assert_ok(bough_template_create(model, SOURCE, strlen(SOURCE), &chat));
-    assert_ok(bough_reply_form_create(chat, &options, &form));
-    check_tokens(model, form,
-                 (struct example){"[CALL]water_bed {\"bed\": 3}<|end|>", "|" BED, ALLOWED});
-    bough_reply_form_free(form);
+    for (int has_format = 0; has_format < 2; has_format++) {
+        if (has_format) set_format(&options, BOUGH_GRAMMAR_REGEX, "[^]*");
+        assert_ok(bough_reply_form_create(chat, &options, &form));
+        check_tokens(model, form,
+                     (struct example){"[CALL]water_bed {\"bed\": 3}<|end|>", "|" BED, ALLOWED});
+        bough_reply_form_free(form);
+    }
     bough_template_free(chat);
     bough_model_free(model);
 }
