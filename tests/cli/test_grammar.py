@@ -245,5 +245,8 @@ def test_jumping_forward_saves_steps(quick_model):
 
 
 def test_a_lazy_grammar_leaves_the_text_free_until_its_trigger(run):
-    (held,), _ = run(*VARIED, "--regex", r"\d{3}", "--trigger", "[a-z] ", "--after-trigger")
-    assert re.fullmatch(r"(?s).*?[a-z] \d{3}", held["text"]) and held["finish"] == "stop"
+    """The biases leave three tokens, so the trigger comes however the kernels round."""
+    free = ["--bias", "a=100", "--bias", "b=100", "--bias", "!=100", "--top-k", 3, "-n", 4]
+    lazy = ["--regex", r"\d{3}", "--trigger", "[a-z]!", "--after-trigger", "--max-tokens", 200]
+    for held in run(*VARIED, *free, *lazy)[0]:
+        assert re.fullmatch(r"!*[ab]+!\d{3}", held["text"]) and held["finish"] == "stop"

@@ -222,7 +222,8 @@ def test_settings_are_inherited_and_a_request_has_its_own(server, root):
     assert (settings["temperature"], settings["stop"], settings["ignore_eos"]) == (0.8, ["x"], True)
     (child,) = root.fork()
     assert child.generate(max_tokens=2)["text"] == " oak oak"
-    assert child.next(n=1)["tokens"][0]["probability"] == pytest.approx(1)
+    # Floats near 100 are 8e-6 apart.
+    assert child.next(n=1)["tokens"][0]["probability"] == pytest.approx(1, abs=1e-5)
     assert "oak" not in child.generate(max_tokens=2, logit_bias=None, temperature=0)["text"]
     assert child.generate(max_tokens=3, regex="[0-9]+")["text"].isdigit()
     assert child.generate(max_tokens=1)["text"] == " oak"
