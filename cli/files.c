@@ -30,13 +30,30 @@ static bool is_input(const struct job *job, const char *path)
     return false;
 }
 
+/* With its slash. */
+static int folder_length(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? (int)(slash + 1 - path) : 0;
+}
+
+/* Neither has to exist yet. */
+static bool is_same_output(const char *first, const char *second)
+{
+    char folders[2][PATH_MAX];
+    int n_first = folder_length(first), n_second = folder_length(second);
+    snprintf(folders[0], PATH_MAX, "%.*s.", n_first, first);
+    snprintf(folders[1], PATH_MAX, "%.*s.", n_second, second);
+    return input_is_file(first, second) || (strcmp(first + n_first, second + n_second) == 0 &&
+                                            input_is_file(folders[0], folders[1]));
+}
+
 /* A new file is made beside the old one, or beside what that links to, so that is what is tried. */
 static bool can_write_beside(const char *path)
 {
     char target[PATH_MAX], trial[PATH_MAX + 16];
     if (realpath(path, target)) path = target;
-    const char *slash = strrchr(path, '/');
-    snprintf(trial, sizeof trial, "%.*s.bough-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
+    snprintf(trial, sizeof trial, "%.*s.bough-XXXXXX", folder_length(path), path);
     int descriptor = mkstemp(trial);
     if (descriptor < 0) return false;
     unlink(trial);
@@ -65,7 +82,7 @@ int files_check(const struct job *job)
     const char *save = job->save, *tree = job->search.tree_path;
     TRY(check_path(job, "--save", save));
     TRY(check_path(job, "--tree", tree));
-    if (save && tree && (strcmp(save, tree) == 0 || input_is_file(save, tree)))
+    if (save && tree && is_same_output(save, tree))
         return fail("--save and --tree both name %s", save);
     return check_path(job, "--output", job->output);
 }
