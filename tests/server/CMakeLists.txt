@@ -26,3 +26,8 @@ endif()
 add_executable(fuzz_request EXCLUDE_FROM_ALL fuzz_request.c)
 target_link_libraries(fuzz_request PRIVATE bough_server bough_sched bough PkgConfig::jansson)
 target_link_options(fuzz_request PRIVATE -fsanitize=fuzzer)
+
+add_executable(fuzz_upload EXCLUDE_FROM_ALL fuzz_upload.c)
+target_link_libraries(fuzz_upload PRIVATE bough_server bough_sched snapshot_grove tree_rig
+                                          CURL::libcurl PkgConfig::jansson)
+target_link_options(fuzz_upload PRIVATE -fsanitize=fuzzer)
