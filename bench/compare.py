@@ -1,8 +1,4 @@
-"""Times bough beside stock llama.cpp and prints the tables of docs/benchmarks.md.
-
-A machine's speed drifts, so each round runs the sides back to back, in alternating order, and a
-ratio is taken within a round. The table gives the median of the rounds, and their range.
-"""
+"""Times bough beside stock llama.cpp and prints the tables of docs/benchmarks.md."""
 
 import argparse
 import json
@@ -12,7 +8,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
+from harness import SMALL, median_and_range, print_table, pull
+
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct:q4_k_m"
 RANDOM = "random weights"
 
@@ -109,19 +106,13 @@ def run_round(args: argparse.Namespace, work: Work, path: str, ours_first: bool)
     return Round(ours(), stock()) if ours_first else Round(stock=stock(), ours=ours())
 
 
-def print_row(row: Row, rounds: list[Round], ours_over_stock: bool) -> None:
+def cells(row: Row, rounds: list[Round], ours_over_stock: bool) -> list[str]:
     ours = [one.ours[row.ours] for one in rounds]
     stock = [min(side[row.theirs or row.ours] for side in one.stock) for one in rounds]
     ratios = [a / b if ours_over_stock else b / a for a, b in zip(ours, stock, strict=True)]
     unit = row.ours.rsplit("_", 1)[1]
-    cells = [
-        row.title,
-        f"{statistics.median(stock):,.1f} {unit}",
-        f"{statistics.median(ours):,.1f} {unit}",
-        f"{statistics.median(ratios):.2f}",
-        f"{min(ratios):.2f} to {max(ratios):.2f}",
-    ]
-    print(f"| {' | '.join(cells)} |")
+    medians = [f"{statistics.median(side):,.1f} {unit}" for side in (stock, ours)]
+    return [row.title, *medians, *median_and_range(ratios)]
 
 
 def main() -> None:
@@ -137,10 +128,7 @@ def main() -> None:
     if not args.growth:
         tables.append(("peak memory", "bough / stock", MEMORY))
 
-    paths = {
-        model: subprocess.check_output([args.bough, "pull", model], text=True).rstrip("\n")
-        for model in (SMALL, LARGER)
-    } | {RANDOM: args.growth}
+    paths = {model: pull(args.bough, model) for model in (SMALL, LARGER)} | {RANDOM: args.growth}
     results: dict[Work, list[Round]] = {row.work: [] for *_, rows in tables for row in rows}
     for number in range(args.rounds):
         print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
@@ -150,9 +138,10 @@ def main() -> None:
     last = results[VERY_LONG if args.growth else LONG][-1].ours
     print(f"\nSmolLM2-135M Q8_0 unless named; {args.threads} threads; kernels {last['kernels']}.")
     for heading, ratio, rows in tables:
-        print(f"\n| {heading} | stock | bough | {ratio} | range |\n{'| --- ' * 5}|")
-        for row in rows:
-            print_row(row, results[row.work], rows is MEMORY)
+        print_table(
+            [heading, "stock", "bough", ratio, "range"],
+            [cells(row, results[row.work], rows is MEMORY) for row in rows],
+        )
     if "fork_bytes" in last and not args.growth:
         print(f"\nA fork of a {LONG.prefix:,}-token prefix adds {last['fork_bytes']:.0f} bytes.")
 

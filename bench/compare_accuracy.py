@@ -7,11 +7,12 @@ import argparse
 import json
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
-from compare_search import output_of
+from harness import output_of, print_table, pull
 from numpy.typing import NDArray
 
 N_TOKENS = 2000
@@ -35,11 +36,12 @@ def divergence(reference: Path, other: Path) -> float:
     return total / N_TOKENS
 
 
-def compare(args: argparse.Namespace, name: str, text: str, folder: Path) -> None:
-    def pull(quant: str) -> str:
-        return output_of(args.bough, "pull", f"{name}:{quant}").strip()
-
-    exact, reference, other = pull("f32"), folder / "reference", folder / "other"
+def compare(args: argparse.Namespace, name: str, text: str, folder: Path) -> Iterator[list[str]]:
+    exact, reference, other = (
+        pull(args.bough, f"{name}:f32"),
+        folder / "reference",
+        folder / "other",
+    )
     tokens = json.loads(output_of(args.bough, "tokenize", "-m", exact, stdin=text))
     if len(tokens) < N_TOKENS:
         sys.exit(f"the text has {len(tokens)} tokens, and {N_TOKENS} are needed")
@@ -51,13 +53,13 @@ def compare(args: argparse.Namespace, name: str, text: str, folder: Path) -> Non
         return divergence(reference, other)
 
     for quant in CASES[name]:
-        model = pull(quant)
+        model = pull(args.bough, f"{name}:{quant}")
         stock = min(measure(args.peer, model, flash, 0) for flash in (0, 1))
         cells = [f"{name.split('/')[1].removesuffix('-Instruct')} {quant.upper()}", f"{stock:.3g}"]
         for kernels in args.kernels:
             ours = measure(args.logits, model, kernels, args.branches)
             cells += [f"{ours:.3g}", f"{ours / stock:.2f}"]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        yield cells
 
 
 def main() -> None:
@@ -73,10 +75,10 @@ def main() -> None:
 
     heads = ["KL divergence from F32", "stock"]
     heads += [head for kernels in args.kernels for head in (kernels, "times stock")]
-    print(f"\n| {' | '.join(heads)} |\n{'| --- ' * len(heads)}|")
     with tempfile.TemporaryDirectory() as folder:
-        for name in CASES:
-            compare(args, name, text, Path(folder))
+        print_table(
+            heads, [row for name in CASES for row in compare(args, name, text, Path(folder))]
+        )
 
 
 if __name__ == "__main__":

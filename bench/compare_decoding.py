@@ -1,7 +1,6 @@
 """Times biases, a reduced vocabulary and drafts beside bough's own plain decoding.
 
-As in compare.py, a ratio is taken within a round, whose sides run in alternating order. A draft's
-time is `decode_ms`, which includes the draft model's reading of the prompt.
+A draft's time is `decode_ms`, which includes the draft model's reading of the prompt.
 """
 
 import argparse
@@ -10,21 +9,15 @@ import json
 import random
 import statistics
 import struct
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-HERE = Path(__file__).resolve().parent
-SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
-LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct:q8_0"
+from harness import HERE, LARGER, SMALL, Json, Words, bough, median_and_range, print_table
+
 N_VOCAB, N_KEPT = 49152, 4096
-
-Words = tuple[object, ...]
-Output = dict[str, Any]
 
 MEND: Words = ("-f", HERE / "draft" / "mend.txt", "--temp", 0, "--max-tokens", 320)
 EXPLAIN: Words = ("Explain how a seed grows into a tree.", "--temp", 0, "--max-tokens", 256)
@@ -53,16 +46,7 @@ class Round:
     same_text: bool | None = None
 
 
-def bough(args: argparse.Namespace, *words: object) -> Output:
-    command = [args.bough, *words, "-t", args.threads, "--gpu-layers", 0, "--json"]
-    result = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=False)
-    if result.returncode != 0:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
-    output: Output = json.loads(result.stdout)
-    return output
-
-
-def both(args: argparse.Namespace, number: int, plain: Words, more: Words) -> list[Output]:
+def both(args: argparse.Namespace, number: int, plain: Words, more: Words) -> list[Json]:
     """The output of the plain command, and of the one with more flags."""
     order = -1 if number % 2 else 1
     return [bough(args, *words) for words in [plain, plain + more][::order]][::order]
@@ -129,18 +113,17 @@ def describe_guesses(rounds: list[Round]) -> list[str]:
     ]
 
 
-def print_row(row: Row, rounds: list[Round]) -> None:
+def cells(row: Row, rounds: list[Round]) -> list[str]:
     ratios = [(one.other_ms / one.plain_ms) ** (1 if row.is_cost else -1) for one in rounds]
-    digits = 3 if row.is_cost else 2
-    cells = [
+    ratio, extremes = median_and_range(ratios, ".3f" if row.is_cost else ".2f")
+    return [
         row.title,
         f"{statistics.median(one.plain_ms for one in rounds):.1f} ms",
         f"{statistics.median(one.other_ms for one in rounds):.1f} ms",
-        f"{statistics.median(ratios):.{digits}f} times the {'time' if row.is_cost else 'speed'}",
-        f"{min(ratios):.{digits}f} to {max(ratios):.{digits}f}",
+        f"{ratio} times the {'time' if row.is_cost else 'speed'}",
+        extremes,
         *describe_guesses(rounds),
     ]
-    print(f"| {' | '.join(cells)} |")
 
 
 def main() -> None:
@@ -161,11 +144,10 @@ def main() -> None:
 
     print(f"\n135M is {SMALL}; drafts are for {args.larger}.")
     print(f"{args.threads} threads. Times are for a step, or with a draft for a token.")
-    print(
-        f"\n| work | plain | with it | ratio | range | guesses kept | same text |\n{'| --- ' * 7}|"
+    print_table(
+        ["work", "plain", "with it", "ratio", "range", "guesses kept", "same text"],
+        [cells(ROWS[name], rounds) for name, rounds in results.items()],
     )
-    for name, rounds in results.items():
-        print_row(ROWS[name], rounds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Times `bough embed` beside stock llama.cpp and sentence-transformers, for docs/retrieval.md.
 
-Stock's settings are chosen first, as the fastest of a grid. Each round then runs the sides back to
-back, in alternating order, and a ratio is taken within a round.
+Stock's settings are chosen first, as the fastest of a grid.
 """
 
 import argparse
@@ -9,10 +8,11 @@ import json
 import random
 import re
 import statistics
-import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
+
+from harness import HERE, alternate, print_table, pull, run, spread
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 QUANTS = ("q8_0", "f16")
@@ -51,11 +51,8 @@ def make_sentences() -> list[str]:
 
 def measure(lines: list[str], *command: object) -> Result:
     """Runs a program that prints a vector for each line, and its time last on stderr."""
-    words = [str(word) for word in command]
-    done = subprocess.run(words, input="\n".join(lines), capture_output=True, text=True)
-    found = re.search(r"in (\d+) ms$", done.stderr)
-    if done.returncode != 0 or not found:
-        sys.exit(f"failed: {' '.join(words)}\n{done.stderr}")
+    done = run(*command, stdin="\n".join(lines))
+    found = re.search(r"in (\d+) ms$", done.stderr) or sys.exit(f"{command[0]} gave no time")
     vectors = [json.loads(line) for line in done.stdout.splitlines()]
     return Result(len(lines) * 1e3 / int(found[1]), vectors)
 
@@ -67,18 +64,23 @@ def least_cosine(a: Result, b: Result) -> float:
     )
 
 
-def print_row(name: str, rounds: list[dict[str, Result]], settings: str) -> None:
+def cells(name: str, rounds: list[dict[str, Result]], settings: str) -> list[str]:
     def rate(side: str) -> str:
         return f"{statistics.median(one[side].rate for one in rounds):,.0f}"
 
     def ratio(side: str) -> str:
-        ratios = [one[f"bough {name}"].rate / one[side].rate for one in rounds]
-        return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        return spread([one[f"bough {name}"].rate / one[side].rate for one in rounds])
 
     cosine = least_cosine(rounds[-1][f"bough {name}"], rounds[-1]["torch"])
-    cells = [name.upper(), rate(f"bough {name}"), f"{rate(f'stock {name}')} ({settings})"]
-    cells += [ratio(f"stock {name}"), rate("torch"), ratio("torch"), f"{cosine:.5f}"]
-    print(f"| {' | '.join(cells)} |")
+    stock = [f"{rate(f'stock {name}')} ({settings})", ratio(f"stock {name}")]
+    return [
+        name.upper(),
+        rate(f"bough {name}"),
+        *stock,
+        rate("torch"),
+        ratio("torch"),
+        f"{cosine:.5f}",
+    ]
 
 
 def main() -> None:
@@ -91,14 +93,14 @@ def main() -> None:
     args = parser.parse_args()
     lines = make_sentences()
 
-    script = Path(__file__).with_name("embed_torch.py")
+    script = HERE / "embed_torch.py"
     sides: dict[str, tuple[object, ...]] = {
         "torch": (args.python, "-B", script, MODEL, args.threads, *TORCH_BATCHES)
     }
     settings = {}
     for quant in QUANTS:
         print(f"choosing stock's settings for {quant}", file=sys.stderr)
-        path = subprocess.check_output([args.bough, "pull", f"{MODEL}:{quant}"], text=True).strip()
+        path = pull(args.bough, f"{MODEL}:{quant}")
         stock = (args.peer, path, args.threads)
         rates = [(measure(lines[:300], *stock, *one).rate, one) for one in STOCK_GRID * 2]
         batch, flash = max(rates)[1]
@@ -107,21 +109,16 @@ def main() -> None:
         options = ("-t", args.threads, "--gpu-layers", 0)
         sides[f"bough {quant}"] = (args.bough, "embed", "-m", path, *options)
 
-    rounds = []
-    for number in range(args.rounds):
-        print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
-        order = list(sides)[:: -1 if number % 2 else 1]
-        rounds.append({side: measure(lines, *sides[side]) for side in order})
+    runs = {side: partial(measure, lines, *command) for side, command in sides.items()}
+    rounds = alternate(runs, args.rounds)
     for side, result in rounds[-1].items():
         if least_cosine(result, rounds[-1]["torch"]) < MIN_COSINE:
             sys.exit(f"{side} gave other vectors than sentence-transformers")
 
-    print(f"\n{N_SENTENCES:,} sentences, {MODEL}, {args.threads} threads; sentences a second.\n")
-    print("| weights | bough | stock | times faster ", end="")
-    print("| sentence-transformers | times faster | least cosine with it |")
-    print(f"{'| --- ' * 7}|")
-    for quant in QUANTS:
-        print_row(quant, rounds, settings[quant])
+    print(f"\n{N_SENTENCES:,} sentences, {MODEL}, {args.threads} threads; sentences a second.")
+    heads = ["weights", "bough", "stock", "times faster"]
+    heads += ["sentence-transformers", "times faster", "least cosine with it"]
+    print_table(heads, [cells(quant, rounds, settings[quant]) for quant in QUANTS])
 
 
 if __name__ == "__main__":

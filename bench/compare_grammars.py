@@ -1,24 +1,28 @@
-"""Runs bough's grammar engine beside llguidance and XGrammar, and prints the tables of
-docs/benchmarks.md.
-
-A machine's speed drifts, so each round runs the sides back to back, in alternating order, and a
-ratio is taken within a round. The tables give the median of the rounds, and their range.
-"""
+"""Runs bough's grammar engine beside llguidance and XGrammar, for docs/benchmarks.md."""
 
 import argparse
 import gzip
 import json
-import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from grammar_peers import DynamicXGrammar, Json, LLGuidance, Maker, Vocabulary, XGrammar, measure
+from grammar_peers import DynamicXGrammar, LLGuidance, Maker, Vocabulary, XGrammar, measure
+from harness import (
+    HERE,
+    SMALL,
+    Json,
+    alternate,
+    bough,
+    median_and_range,
+    output_of,
+    print_table,
+    pull,
+)
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
-STEP = Path(__file__).parent / "step"
+STEP = HERE / "step"
 
 COUNTS = {
     "schemas passed": "passed",
@@ -35,37 +39,20 @@ TIMES = {
 }
 
 
-def output_of(*command: object, stdin: bytes = b"") -> bytes:
-    words = [str(word) for word in command]
-    result = subprocess.run(words, input=stdin, stdout=subprocess.PIPE)
-    if result.returncode != 0:
-        sys.exit(f"failed: {' '.join(words)}")
-    return result.stdout
-
-
-def read_lines(path: Path) -> list[bytes]:
+def read_lines(path: Path) -> list[str]:
     try:
         content = path.read_bytes()
     except OSError as error:
         sys.exit(f"cannot read {path}: {error.strerror}; it should hold MaskBench's JSON lines")
     content = gzip.decompress(content) if path.suffix == ".gz" else content
-    return [line for line in content.splitlines() if line.strip()]
-
-
-def alternate(sides: dict[str, Callable[[], Json]], n_rounds: int) -> dict[str, list[Json]]:
-    rounds: dict[str, list[Json]] = {name: [] for name in sides}
-    for number in range(n_rounds):
-        for name in list(sides)[:: -1 if number % 2 else 1]:
-            print(f"round {number + 1} of {n_rounds}: {name}", file=sys.stderr)
-            rounds[name].append(sides[name]())
-    return rounds
+    return [line.decode() for line in content.splitlines() if line.strip()]
 
 
 def compare(
-    args: argparse.Namespace, model: Path, lines: list[bytes], peers: dict[str, Maker], n: int
-) -> dict[str, list[Json]]:
-    bench = partial(output_of, args.bough, "bench", "grammar", "-m", model, stdin=b"\n".join(lines))
-    head, *cases = map(json.loads, bench("--export").splitlines())
+    args: argparse.Namespace, model: Path, lines: list[str], peers: dict[str, Maker], n: int
+) -> list[dict[str, Json]]:
+    bench = partial(output_of, args.bough, "bench", "grammar", "-m", model, stdin="\n".join(lines))
+    head, *cases = map(json.loads, bench("--export").rstrip("\n").split("\n"))
     vocabulary = Vocabulary(
         [bytes.fromhex(text) for text in head["vocabulary"]],
         head["end"],
@@ -77,33 +64,22 @@ def compare(
     return alternate(sides, n)
 
 
-def spread(ratios: list[float]) -> list[str]:
-    return [f"{median(ratios):#.3g}", f"{min(ratios):#.3g} to {max(ratios):#.3g}"]
-
-
-def print_table(rows: list[list[str]]) -> None:
-    print()
-    for cells in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
-
-
-def print_comparison(name: str, theirs: list[Json], ours: list[Json]) -> None:
+def print_comparison(name: str, rounds: list[dict[str, Json]]) -> None:
+    theirs, ours = ([one[side] for one in rounds] for side in (name, "bough"))
     n_schemas = ours[0]["schemas"]
-    rows = [[f"{n_schemas:,} schemas", name, "bough", f"bough / {name}", "range"]]
+    rows = []
     for title, key in COUNTS.items():
         counts = [median(one[key] for one in side) for side in (theirs, ours)]
         rows.append([title, *(f"{n:,.0f} ({n / n_schemas:.1%})" for n in counts), "", ""])
     for title, (group, key) in TIMES.items():
         their_us, our_us = ([one[group][key] for one in side] for side in (theirs, ours))
         ratios = [a / b for a, b in zip(our_us, their_us, strict=True)]
-        rows.append(
-            [title, *(f"{median(us):,.1f} us" for us in (their_us, our_us)), *spread(ratios)]
-        )
-    print_table(rows)
+        medians = [f"{median(us):,.1f} us" for us in (their_us, our_us)]
+        rows.append([title, *medians, *median_and_range(ratios, "#.3g")])
+    print_table([f"{n_schemas:,} schemas", name, "bough", f"bough / {name}", "range"], rows)
     last = theirs[-1]
     print(
-        f"Rounds: {len(ours)}. Masks: {last['mask_us']['count']:,} by {name}, "
+        f"\nRounds: {len(ours)}. Masks: {last['mask_us']['count']:,} by {name}, "
         f"{ours[-1]['mask_us']['count']:,} by bough. Taken off each of {name}'s calls: "
         f"{last['call_us']:.2f} us. Schemas on which it crashed or took over "
         f"{last['timeout_s']:g} s, counted as refused: {last['lost']}."
@@ -113,19 +89,15 @@ def print_comparison(name: str, theirs: list[Json], ours: list[Json]) -> None:
 def compare_steps(args: argparse.Namespace, model: Path) -> None:
     """Each round is a new process, so no mask is left from an earlier one."""
     work = ("--schema", STEP / "schema.json", "-f", STEP / "prompt.txt", "-n", 16, "--steps", 160)
-    options = ("-t", args.threads, "--gpu-layers", 0, "--json")
-    command = (args.bough, "bench", "constrained", "-m", model, *work, *options)
-    rounds = alternate({"steps": lambda: json.loads(output_of(*command))}, args.rounds)["steps"]
+    rounds = [bough(args, "bench", "constrained", "-m", model, *work) for _ in range(args.rounds)]
     times = [f"{median(one[key] for one in rounds):.1f} ms" for key in ("free_ms", "held_ms")]
     print_table(
-        [
-            ["16 branches", "free", "under a schema", "ratio", "range"],
-            ["a step, mean", *times, *spread([one["ratio"] for one in rounds])],
-        ]
+        ["16 branches", "free", "under a schema", "ratio", "range"],
+        [["a step, mean", *times, *median_and_range([one["ratio"] for one in rounds], "#.3g")]],
     )
     last = rounds[-1]
     print(
-        f"{last['steps']} steps after {last['prefix']} tokens, on {args.threads} threads, gave "
+        f"\n{last['steps']} steps after {last['prefix']} tokens, on {args.threads} threads, gave "
         f"{len(set(last['texts']))} different texts, such as {last['texts'][0]!r}"
     )
 
@@ -143,17 +115,17 @@ def main() -> None:
     args = parser.parse_args()
 
     lines = read_lines(args.file)[:: args.every]
-    model = Path(output_of(args.bough, "pull", MODEL).decode().rstrip("\n"))
+    model = Path(pull(args.bough, SMALL))
     if args.only in (None, "llguidance"):
         rounds = compare(args, model, lines, {"llguidance": LLGuidance}, args.rounds)
-        print_comparison("llguidance", rounds["llguidance"], rounds["bough"])
+        print_comparison("llguidance", rounds)
     if args.only in (None, "step"):
         compare_steps(args, model)
     if args.only in (None, "xgrammar"):
         peers: dict[str, Maker] = {"dynamic XGrammar": DynamicXGrammar, "XGrammar": XGrammar}
         rounds = compare(args, model, lines[::4], peers, args.xgrammar_rounds)
         for name in reversed(peers):
-            print_comparison(name, rounds[name], rounds["bough"])
+            print_comparison(name, rounds)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Prints the tables of docs/images.md.
-
-Each round runs the sides back to back, in alternating order, and a ratio is taken within a round.
-"""
+"""Prints the tables of docs/images.md."""
 
 import argparse
 import functools
@@ -9,15 +6,15 @@ import json
 import os
 import re
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
+
+from harness import HERE, alternate, print_table, pull, run, spread
 
 MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUANTS = ("q8_0", "f16")
-PICTURE = Path(__file__).parents[1] / "examples" / "shapes.png"
+PICTURE = HERE.parent / "examples" / "shapes.png"
 AS_THE_EXAMPLE = ("--image-edge", 512, "--max-tokens", 32, "--temp", 0)
 QUESTIONS = [
     "What color is the circle?",
@@ -33,30 +30,13 @@ QUESTIONS = [
 Round = dict[str, float]  # seconds, by side
 
 
-def run(*command: object) -> subprocess.CompletedProcess[str]:
-    words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"failed: {' '.join(words)}\n{done.stderr}")
-    return done
-
-
-def alternate(sides: dict[str, Callable[[], float]], n_rounds: int) -> list[Round]:
-    rounds = []
-    for number in range(n_rounds):
-        print(f"round {number + 1} of {n_rounds}", file=sys.stderr)
-        rounds.append({side: sides[side]() for side in list(sides)[:: -1 if number % 2 else 1]})
-    return rounds
-
-
-def cells(rounds: list[Round], ours: str, theirs: str) -> str:
+def cells(rounds: list[Round], ours: str, theirs: str) -> list[str]:
     ratios = [one[theirs] / one[ours] for one in rounds]
     times = [f"{statistics.median(one[side] for one in rounds):.2f} s" for side in (ours, theirs)]
-    ratio = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-    return " | ".join([*times, ratio])
+    return [*times, spread(ratios)]
 
 
-def compare_questions(args: argparse.Namespace) -> str:
+def compare_questions(args: argparse.Namespace) -> list[str]:
     """Both sides are whole processes, from loading the model to the last answer."""
     answers: dict[str, list[str]] = {}
 
@@ -76,10 +56,7 @@ def compare_questions(args: argparse.Namespace) -> str:
     together()  # so that neither side reads the files from disk
     rounds = alternate({"together": together, "apart": apart}, args.rounds)
     n_same = sum(a == b for a, b in zip(answers["together"], answers["apart"], strict=True))
-    return (
-        f"| questions | together | in separate runs | times faster | same answers |\n"
-        f"{'| --- ' * 5}|\n| {len(QUESTIONS)} | {cells(rounds, 'together', 'apart')} | {n_same} |"
-    )
+    return [str(len(QUESTIONS)), *cells(rounds, "together", "apart"), str(n_same)]
 
 
 def encoder_seconds(*command: object) -> float:
@@ -87,19 +64,19 @@ def encoder_seconds(*command: object) -> float:
     return int(found[1]) / 1e3 if found else sys.exit(f"{command[0]} gave no time")
 
 
-def compare_encoders(args: argparse.Namespace, quant: str, model: Path) -> str:
+def compare_encoders(args: argparse.Namespace, quant: str, model: Path) -> list[str]:
     stock = (args.peer, model, model.with_name(f"mmproj-{quant}.gguf"), args.threads)
     commands = {
         "bough": (args.example, f"{MODEL}:{quant}", PICTURE, QUESTIONS[0]),
         "off": (*stock, 0),
         "on": (*stock, 1),
     }
-    sides: dict[str, Callable[[], float]] = {
+    sides = {
         side: functools.partial(encoder_seconds, *command) for side, command in commands.items()
     }
     rounds = alternate(sides, args.rounds)
     flash = min(("off", "on"), key=lambda side: statistics.median(one[side] for one in rounds))
-    return f"| {quant.upper()} | {cells(rounds, 'bough', flash)} | {flash} |"
+    return [quant.upper(), *cells(rounds, "bough", flash), flash]
 
 
 def main() -> None:
@@ -110,15 +87,19 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
-    paths = {quant: run(args.bough, "pull", f"{MODEL}:{quant}").stdout for quant in QUANTS}
+    paths = {quant: Path(pull(args.bough, f"{MODEL}:{quant}")) for quant in QUANTS}
     # The example takes a thread for each core that it may use.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
 
     questions = compare_questions(args)
-    encoders = [compare_encoders(args, quant, Path(path.strip())) for quant, path in paths.items()]
-    print(f"\n{MODEL}, a picture of one tile, {args.threads} threads.\n\n{questions}\n")
-    print("| encoder's weights | bough | stock | times faster | stock's flash attention |")
-    print(f"{'| --- ' * 5}|", *encoders, sep="\n")
+    encoders = [compare_encoders(args, quant, path) for quant, path in paths.items()]
+    print(f"\n{MODEL}, a picture of one tile, {args.threads} threads.")
+    print_table(
+        ["questions", "together", "in separate runs", "times faster", "same answers"], [questions]
+    )
+    print_table(
+        ["encoder's weights", "bough", "stock", "times faster", "stock's flash attention"], encoders
+    )
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Times `bough.ray` on two one-thread nodes of this machine against one.
 
-A ratio is taken within a round, whose sides run in alternating order. The time is that of a whole
-call, with the reading and shipping of the prefix. Starting nodes and loading the model are not.
+The time is that of a whole call, with the reading and shipping of the prefix. Starting nodes and
+loading the model are not.
 """
 
 import argparse
@@ -14,8 +14,7 @@ from collections.abc import Callable
 from loopback_cluster import add_node, loopback_cluster
 
 # isort: split
-from compare_decoding import HERE, SMALL
-from compare_search import spread
+from harness import HERE, SMALL, print_table, spread
 
 import bough
 from bough.ray import Pool
@@ -82,14 +81,16 @@ def main() -> None:
             runs[n_nodes].append(time_jobs(args, n_nodes))
 
     print(f"\nRay, with {args.replies} replies of {args.tokens} tokens in batches of {BATCH}.")
-    print("\n| job | one node, tokens/s | two nodes, tokens/s | times faster | same replies |")
-    print(f"{'| --- ' * 5}|")
+    rows = []
     for title in JOBS:
         one, two = ([run[title][0] for run in runs[n_nodes]] for n_nodes in (1, 2))
-        ratios = spread([b / a for a, b in zip(one, two, strict=True)], ".2f")
+        ratios = spread([b / a for a, b in zip(one, two, strict=True)])
         same = all(run[title][1] == runs[1][0][title][1] for run in runs[1] + runs[2])
-        medians = f"{statistics.median(one):,.0f} | {statistics.median(two):,.0f}"
-        print(f"| {title} | {medians} | {ratios} | {'yes' if same else 'NO'} |")
+        medians = [f"{statistics.median(side):,.0f}" for side in (one, two)]
+        rows.append([title, *medians, ratios, "yes" if same else "NO"])
+    print_table(
+        ["job", "one node, tokens/s", "two nodes, tokens/s", "times faster", "same replies"], rows
+    )
 
 
 if __name__ == "__main__":

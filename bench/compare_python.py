@@ -9,7 +9,7 @@ import statistics
 import time
 from collections.abc import Iterator
 
-from compare import SMALL
+from harness import SMALL, median_and_range, print_table
 
 import bough
 from bough._native import ffi, lib
@@ -77,17 +77,15 @@ def main() -> None:
         rounds = [time_turns(args, model) for _ in range(args.rounds)]
 
     print(f"\n{args.model}, {args.threads} threads, {args.branches} branches.")
-    print(f"\n| a step by | C | Python | Python / C | range |\n{'| --- ' * 5}|")
+    rows = []
     for loop, title in TITLES.items():
         c, python = (
             statistics.median(turn[side] for turns in rounds for turn in turns)
             for side in ("C", loop)
         )
         ratios = [statistics.median(turn[loop] / turn["C"] for turn in turns) for turns in rounds]
-        print(
-            f"| {title} | {c:.1f} ms | {python:.1f} ms | {statistics.median(ratios):.3f} "
-            f"| {min(ratios):.3f} to {max(ratios):.3f} |"
-        )
+        rows.append([title, f"{c:.1f} ms", f"{python:.1f} ms", *median_and_range(ratios, ".3f")])
+    print_table(["a step by", "C", "Python", "Python / C", "range"], rows)
 
 
 if __name__ == "__main__":

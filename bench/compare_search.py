@@ -1,16 +1,14 @@
 """Times beam search beside the same loop on stock llama.cpp, and each method's own work.
 
-As in compare.py, a ratio is taken within a round, whose sides run in alternating order. Neither
-side's time has the reading of the prompt in it.
+Neither side's time has the reading of the prompt in it.
 """
 
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 
-from compare_decoding import HERE, SMALL, Output, Words, bough
+from harness import HERE, SMALL, Json, Words, alternate, bough, output_of, print_table, pull, spread
 
 WIDTH = 8
 METHODS: dict[str, Words] = {
@@ -23,11 +21,6 @@ METHODS: dict[str, Words] = {
     "SMC": ("smc",),
     "SMC under a grammar": ("smc", "--regex", "[a-z ,.]+"),
 }
-
-
-def output_of(*command: object, stdin: str = "") -> str:
-    words = [str(word) for word in command]
-    return subprocess.run(words, input=stdin, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def make_prompt(args: argparse.Namespace) -> tuple[str, list[int]]:
@@ -48,43 +41,36 @@ def make_prompt(args: argparse.Namespace) -> tuple[str, list[int]]:
     return text[:low], tokens_of(low)
 
 
-def search(args: argparse.Namespace, prompt: str, method: Words, seed: int) -> Output:
+def search(args: argparse.Namespace, prompt: str, method: Words, seed: int) -> Json:
     work = ("-n", WIDTH, "--max-tokens", args.tokens, "--ignore-eos", "--seed", seed)
     return bough(args, "search", *method, "-m", args.model, *work, "--raw", prompt)
 
 
-def stock(args: argparse.Namespace, ids: list[int]) -> Output:
+def stock(args: argparse.Namespace, ids: list[int]) -> Json:
     """The better of flash attention off and on."""
     command = (args.peer, args.model, WIDTH, args.tokens, args.threads)
-    runs: list[Output] = [
+    runs: list[Json] = [
         json.loads(output_of(*command, flash, stdin=" ".join(map(str, ids)))) for flash in (0, 1)
     ]
     return min(runs, key=lambda run: float(run["engine_ms"]))
 
 
-def spread(values: list[float], form: str) -> str:
-    return f"{statistics.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
-
 def compare_beams(args: argparse.Namespace, prompt: str, ids: list[int]) -> None:
-    rounds = []
-    for number in range(args.rounds):
-        print(f"beam search, round {number + 1}", file=sys.stderr)
-        theirs = stock(args, ids) if number % 2 else {}
-        ours = search(args, prompt, ("beam",), number)
-        if ours["prompt_tokens"] != len(ids):
-            sys.exit("the two sides have different prompts")
-        rounds.append((ours, theirs or stock(args, ids)))
+    sides = {"ours": lambda: search(args, prompt, ("beam",), 0), "stock": lambda: stock(args, ids)}
+    rounds = alternate(sides, args.rounds)
+    if rounds[0]["ours"]["prompt_tokens"] != len(ids):
+        sys.exit("the two sides have different prompts")
 
     print(f"\nBeam search of width {WIDTH}, {args.tokens} tokens over a prefix of {len(ids):,}.")
-    print(f"\n| stock's time | stock, ms | bough, ms | times faster |\n{'| --- ' * 4}|")
-    ours_ms = [ours["search"]["seconds"] * 1e3 for ours, _ in rounds]
+    ours_ms = [one["ours"]["search"]["seconds"] * 1e3 for one in rounds]
+    rows = []
     for title, key in (("all of its loop", "search_ms"), ("in llama.cpp alone", "engine_ms")):
-        stock_ms = [theirs[key] for _, theirs in rounds]
+        stock_ms = [one["stock"][key] for one in rounds]
         ratios = [a / b for a, b in zip(stock_ms, ours_ms, strict=True)]
-        medians = " | ".join(f"{statistics.median(side):,.0f}" for side in (stock_ms, ours_ms))
-        print(f"| {title} | {medians} | {spread(ratios, '.2f')} |")
-    best, theirs = rounds[0][0]["branches"][0], rounds[0][1]
+        medians = [f"{statistics.median(side):,.0f}" for side in (stock_ms, ours_ms)]
+        rows.append([title, *medians, spread(ratios)])
+    print_table(["stock's time", "stock, ms", "bough, ms", "times faster"], rows)
+    best, theirs = rounds[0]["ours"]["branches"][0], rounds[0]["stock"]
     print(
         f"\nThe best beams are {'the same' if best['tokens'] == theirs['tokens'] else 'different'},"
         f" with log-probabilities of {best['logprob']:.2f} and, on stock, {theirs['logprob']:.2f}."
@@ -92,11 +78,12 @@ def compare_beams(args: argparse.Namespace, prompt: str, ids: list[int]) -> None
 
 
 def show_own_work(args: argparse.Namespace, prompt: str) -> None:
-    print(f"\n| method | % of its time outside the model |\n{'| --- ' * 2}|")
+    rows = []
     for title, method in METHODS.items():
         runs = [search(args, prompt, method, seed)["search"] for seed in range(args.rounds)]
         shares = [100 * (1 - run["model_seconds"] / run["seconds"]) for run in runs]
-        print(f"| {title} | {spread(shares, '.1f')} |", flush=True)
+        rows.append([title, spread(shares, ".1f")])
+    print_table(["method", "% of its time outside the model"], rows)
 
 
 def main() -> None:
@@ -109,7 +96,7 @@ def main() -> None:
     parser.add_argument("--prefix", type=int, default=1024)
     parser.add_argument("--tokens", type=int, default=64)
     args = parser.parse_args()
-    args.model = output_of(args.bough, "pull", args.model).strip()
+    args.model = pull(args.bough, args.model)
 
     prompt, ids = make_prompt(args)
     compare_beams(args, prompt, ids)

@@ -2,7 +2,7 @@
 
 Each side gets a new server in each round. Its first wave of clients is cold, and the second, with
 other questions, finds the system prompt cached. `bough run -n 16` has one question for all its
-branches. As in compare.py, a ratio is taken within a round, whose sides run in alternating order.
+branches.
 """
 
 import argparse
@@ -11,14 +11,13 @@ import itertools
 import json
 import random
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from serving import Server, event_of, post, pull, serve, text_of
+from harness import SMALL, alternate, bough, output_of, print_table, pull, spread
+from serving import Server, event_of, post, serve, text_of
 
 N_CLIENTS, N_SYSTEM_TOKENS, N_REPLY_TOKENS = 16, 2000, 64
 SAMPLING = {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05}  # run's defaults
@@ -46,10 +45,8 @@ def system_prompt(args: argparse.Namespace) -> str:
     n_words = N_SYSTEM_TOKENS // 2
     while True:  # a word is at most two tokens here, so this never overshoots by more than one
         text = " ".join(words[:n_words])
-        command = [args.bough, "tokenize", "-m", args.model]
-        n_missing = N_SYSTEM_TOKENS - len(
-            json.loads(subprocess.check_output(command, input=text.encode()))
-        )
+        tokens = json.loads(output_of(args.bough, "tokenize", "-m", args.model, stdin=text))
+        n_missing = N_SYSTEM_TOKENS - len(tokens)
         if n_missing <= 0:
             return text
         n_words += (n_missing + 1) // 2
@@ -134,10 +131,8 @@ def peer(args: argparse.Namespace, system: str, flash: bool) -> Figures:
 
 
 def run(args: argparse.Namespace, system: str) -> Figures:
-    sizes = ("-n", N_CLIENTS, "--max-tokens", N_REPLY_TOKENS, "--ignore-eos", "-t", args.threads)
-    words = ("run", "-m", args.model, "--system", system, COLD[0], *sizes, "--gpu-layers", 0)
-    command = [args.bough, *map(str, words), "--json"]
-    timing = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["timing"]
+    sizes = ("-n", N_CLIENTS, "--max-tokens", N_REPLY_TOKENS, "--ignore-eos")
+    timing = bough(args, "run", "-m", args.model, "--system", system, COLD[0], *sizes)["timing"]
     n_tokens = N_CLIENTS * N_REPLY_TOKENS
     return {
         "cold_rate": 1000 * n_tokens / (timing["prefill_ms"] + timing["decode_ms"]),
@@ -145,27 +140,30 @@ def run(args: argparse.Namespace, system: str) -> Figures:
     }
 
 
-def ratio_cell(rounds: list[dict[str, Figures]], figure: str, other: str) -> str:
-    ratios = [one["ours"][figure] / one[other][figure] for one in rounds]
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-
-
 def print_tables(rounds: list[dict[str, Figures]]) -> None:
     def cells(figure: str, *sides: str) -> list[str]:
         return [f"{statistics.median(one[side][figure] for one in rounds):,.0f}" for side in sides]
 
-    print("\n| tokens a second | peer | `run -n 16` | `serve` | times the peer | of `run` |")
-    print(f"{'| --- ' * 6}|")
-    for title, figure in (("cold", "cold_rate"), ("system prompt cached", "cached_rate")):
-        ratios = [ratio_cell(rounds, figure, other) for other in ("peer", "run")]
-        print(f"| {' | '.join([title, *cells(figure, 'peer', 'run', 'ours'), *ratios])} |")
-    print(f"\n| ms to the first token | peer | `serve` |\n{'| --- ' * 3}|")
-    for title, figure in (
-        ("cold, median of 16", "cold_first_ms"),
-        ("cached, median of 16", "cached_first_ms"),
-        ("cached, one client", "lone_first_ms"),
-    ):
-        print(f"| {' | '.join([title, *cells(figure, 'peer', 'ours')])} |")
+    def rates(title: str, figure: str) -> list[str]:
+        ratios = [
+            spread([one["ours"][figure] / one[other][figure] for one in rounds])
+            for other in ("peer", "run")
+        ]
+        return [title, *cells(figure, "peer", "run", "ours"), *ratios]
+
+    print_table(
+        ["tokens a second", "peer", "`run -n 16`", "`serve`", "times the peer", "of `run`"],
+        [rates("cold", "cold_rate"), rates("system prompt cached", "cached_rate")],
+    )
+    waits = {
+        "cold, median of 16": "cold_first_ms",
+        "cached, median of 16": "cached_first_ms",
+        "cached, one client": "lone_first_ms",
+    }
+    print_table(
+        ["ms to the first token", "peer", "`serve`"],
+        [[title, *cells(figure, "peer", "ours")] for title, figure in waits.items()],
+    )
     counts = cells("cold_tokens", "peer", "ours")
     print(f"\nThe cold wave had {counts[0]} tokens from the peer and {counts[1]} from bough.")
 
@@ -178,21 +176,17 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
-    args.model = pull(args.bough)
+    args.model = pull(args.bough, SMALL)
     system = system_prompt(args)
 
     print("trying the peer with flash attention off and on", file=sys.stderr)
     flash = max((False, True), key=lambda flash: peer(args, system, flash)["cold_rate"])
-    sides: list[tuple[str, Callable[[], Figures]]] = [
-        ("peer", lambda: peer(args, system, flash)),
-        ("ours", lambda: ours(args, system)),
-        ("run", lambda: run(args, system)),
-    ]
-    rounds = []
-    for number in range(args.rounds):
-        print(f"round {number + 1} of {args.rounds}", file=sys.stderr)
-        rounds.append({name: measure() for name, measure in sides})
-        sides.reverse()
+    sides = {
+        "peer": lambda: peer(args, system, flash),
+        "ours": lambda: ours(args, system),
+        "run": lambda: run(args, system),
+    }
+    rounds = alternate(sides, args.rounds)
     print(
         f"\n{N_CLIENTS} clients, {N_SYSTEM_TOKENS:,} tokens of system prompt, {N_REPLY_TOKENS}"
         f" each; SmolLM2-135M Q8_0; {args.threads} threads. The peer is llama-cpp-python's server,"

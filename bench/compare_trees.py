@@ -8,19 +8,19 @@ import argparse
 import sys
 from collections.abc import Iterator
 
-from compare_decoding import SMALL, Output, bough
+from harness import SMALL, Json, bough, print_table
 
 PARTS = ("waves", "nodes", "snapshot")
 MIB = 1 << 20
 
 
-def pair_row(title: str, pair: Output, unit: str, digits: int, scale: float = 1) -> list[str]:
+def pair_row(title: str, pair: Json, unit: str, digits: int, scale: float = 1) -> list[str]:
     sides = [f"{pair[side] / scale:,.{digits}f} {unit}" for side in ("first", "second")]
     spread = f"{pair['least']:.2f} to {pair['most']:.2f}" if pair["least"] < pair["most"] else ""
     return [title, *sides, f"{pair['ratio']:.2f}", spread]
 
 
-def rows_of(part: str, figures: Output) -> Iterator[list[str]]:
+def rows_of(part: str, figures: Json) -> Iterator[list[str]]:
     counts = f"{figures['small']:,} and {figures['large']:,}"
     if part == "waves":
         title = f"a token, on {counts} branches of {figures['steps']} tokens"
@@ -34,7 +34,7 @@ def rows_of(part: str, figures: Output) -> Iterator[list[str]]:
         yield pair_row("loading it, and reading that prefix again", figures["start_ms"], "ms", 1)
 
 
-def describe_memory(figures: Output) -> str:
+def describe_memory(figures: Json) -> str:
     heap = f" ({figures['heap_bytes']:,.0f} of heap)" if "heap_bytes" in figures else ""
     return (
         f"Each of {figures['large']:,} parked nodes takes {figures['resident_bytes']:,.0f} resident"
@@ -67,10 +67,10 @@ def main() -> None:
         results[part] = bough(args, "bench", "tree", part, "-m", args.model, *work)
 
     print(f"\n{args.model}, {args.threads} threads.")
-    print(f"\n| work | first | second | second / first | range |\n{'| --- ' * 5}|")
-    for part, figures in results.items():
-        for row in rows_of(part, figures):
-            print(f"| {' | '.join(row)} |")
+    print_table(
+        ["work", "first", "second", "second / first", "range"],
+        [row for part, figures in results.items() for row in rows_of(part, figures)],
+    )
     if "nodes" in results:
         print(f"\n{describe_memory(results['nodes'])}")
 

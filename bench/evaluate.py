@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import equations
-from compare_decoding import HERE, LARGER, Words
+from harness import HERE, LARGER, Words, print_table, pull
 
 VERIFIER = shlex.join([sys.executable, "-BS", str(HERE / "equations.py")])
 VERIFY: Words = ("--verify", VERIFIER, "--first-pass")
@@ -90,20 +90,20 @@ def evaluate(args: argparse.Namespace) -> dict[str, Result]:
     return results
 
 
-def print_table(results: dict[str, Result]) -> None:
+def print_results(results: dict[str, Result]) -> None:
     base = next(iter(results.values()))
-    print("| method | right, % | 95% interval | gained, lost | seconds | tokens a problem |")
-    print(f"{'| --- ' * 6}|")
+    rows = []
     for name, result in results.items():
         pairs = list(zip(result.right, base.right, strict=True))
         changes = (
             "" if result is base else f"{pairs.count((True, False))}, {pairs.count((False, True))}"
         )
         low, high = (100 * bound for bound in result.interval)
-        print(
-            f"| {name} | {100 * result.accuracy:.1f} | {low:.0f} to {high:.0f} | {changes}"
-            f" | {result.seconds:.0f} | {result.n_tokens / len(pairs):.0f} |"
-        )
+        right = [f"{100 * result.accuracy:.1f}", f"{low:.0f} to {high:.0f}", changes]
+        rows.append([name, *right, f"{result.seconds:.0f}", f"{result.n_tokens / len(pairs):.0f}"])
+    print_table(
+        ["method", "right, %", "95% interval", "gained, lost", "seconds", "tokens a problem"], rows
+    )
 
 
 def draw(results: dict[str, Result], title: str, path: Path) -> None:
@@ -135,9 +135,9 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     args = parser.parse_args()
 
-    subprocess.run([args.bough, "pull", args.model], stdout=subprocess.DEVNULL, check=True)
+    pull(args.bough, args.model)
     results = evaluate(args)
-    print_table(results)
+    print_results(results)
     if args.chart:
         draw(results, f"{args.model.split('/')[-1]} on {args.problems} equations", args.chart)
 

@@ -21,9 +21,8 @@ from time import perf_counter_ns
 from typing import Any, Protocol
 
 import numpy as np
+from harness import Json
 from numpy.typing import NDArray
-
-Json = dict[str, Any]
 
 # As in cli/bench_grammar.c, a schema gets the worst of its instances', which is the last here.
 VERDICTS = ("passed", "wrongly_rejected", "refused", "wrongly_accepted")

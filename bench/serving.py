@@ -10,12 +10,10 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+
+from harness import Json
 
 HOST = "127.0.0.1"
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct:q8_0"
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,6 @@ def text_of(choice: Json) -> str:
     """Of a whole reply or a chunk, of either route."""
     message = choice.get("delta") or choice.get("message") or {}
     return choice.get("text") or message.get("content") or ""
-
-
-def pull(bough: str) -> str:
-    return subprocess.check_output([bough, "pull", MODEL], text=True).rstrip("\n")
 
 
 def await_start(server: Server) -> None:

@@ -20,7 +20,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from serving import HOST, Json, Server, event_of, post, pull, serve, text_of
+from harness import SMALL, Json, pull
+from serving import HOST, Server, event_of, post, serve, text_of
 
 N_CELLS, N_SEQUENCES, CACHE_SECONDS = 768, 16, 30
 MOST_GROWTH = 1.05  # of peak memory, from the second quarter of the run to the last
@@ -211,7 +212,8 @@ def main() -> None:
         parser.error("--seconds has to be at least 10")
 
     sizes = ("-c", N_CELLS, "--sequences", N_SEQUENCES, "--cache-seconds", CACHE_SECONDS)
-    command = [args.bough, "serve", "-m", pull(args.bough), "-t", args.threads, "--quiet", *sizes]
+    model = pull(args.bough, SMALL)
+    command = [args.bough, "serve", "-m", model, "-t", args.threads, "--quiet", *sizes]
     with serve(command) as server, ThreadPoolExecutor(args.clients) as pool:
         deadline = time.monotonic() + args.seconds
         seeds = [f"{args.seed} {number}" for number in range(args.clients)]
