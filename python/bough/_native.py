@@ -14,6 +14,9 @@ _FOLDER = Path(__file__).parent / "lib"
 ffi: Any = cffi.FFI()
 ffi.cdef((_FOLDER / "bough.cdef").read_text("utf-8"))
 
+atomic_gc: Any = ffi._backend.gcp
+"""`ffi.gc` without its Python frame, where an interrupt would drop, and so free, the result."""
+
 # llama.cpp's OpenMP would end the process on meeting another package's copy, as conda's NumPy has.
 os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
 

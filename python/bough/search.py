@@ -26,7 +26,7 @@ from ._convert import (
     utf8,
     wrong_type,
 )
-from ._native import CData, ffi, lib
+from ._native import CData, atomic_gc, ffi, lib
 from ._resource import ExclusiveResource, owned
 from .errors import NoTokenError
 from .grammar import Format, Grammar
@@ -230,7 +230,7 @@ class Search(ExclusiveResource):
             # Each step is one that no interrupt can split. One that did could leave the tree with a
             # freed search, or a running search to free itself after the tree.
             entry = tree._searches[id(self._ticket)] = [made, pattern, self._ticket]
-            entry.extend(map(ffi.gc, [made], [lib.bough_search_free]))
+            entry.extend(map(atomic_gc, [made], [lib.bough_search_free]))
             return entry[-1]
 
         with branch.fork(detached=True, steer=True) as start:

@@ -1,10 +1,13 @@
 """Callbacks that raise or come back in, other threads, and Ctrl-C."""
 
 import contextlib
+import itertools
 import math
 import random
 import signal
+import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -222,12 +225,15 @@ def test_interrupts_at_any_moment_leave_the_tree_usable(tree, root, still_works)
         finally:
             picked.update(branch.tokens_from(root.n_tokens))
 
-    picked, stream = set(), random.Random(0)
+    # The interrupts are spread over the time that the work takes on this machine.
+    picked, stream, start = set(), random.Random(0), time.perf_counter()
+    work()
+    seconds = time.perf_counter() - start
     before = signal.signal(signal.SIGALRM, throw)
     try:
         for _ in range(400):
             with contextlib.suppress(Mine):
-                signal.setitimer(signal.ITIMER_REAL, stream.uniform(1e-5, 4e-3))
+                signal.setitimer(signal.ITIMER_REAL, stream.uniform(1e-5, seconds))
                 while signal.getitimer(signal.ITIMER_REAL)[0]:
                     work()
                 signal.pthread_sigmask(signal.SIG_BLOCK, [])  # runs a handler that is still due
@@ -236,3 +242,25 @@ def test_interrupts_at_any_moment_leave_the_tree_usable(tree, root, still_works)
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert picked == {100} and tree.info.n_cells_used == root.n_tokens
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_each_call_in_a_new_search(tree, root, still_works):
+    """Python takes a signal where a function starts, and where a built-in one has returned. It is
+    ASan that sees a search used after it was freed."""
+
+    def interrupt(_frame, event, _argument):
+        if event in ("call", "c_return") and next(countdown) == 0:
+            raise Mine
+
+    bough.Search(root).close()  # cffi completes its types at first use, and not safely
+    for place in itertools.count():
+        countdown = itertools.count(place, -1)
+        with contextlib.suppress(Mine):
+            sys.setprofile(interrupt)
+            bough.Search(root, width=2)
+            sys.setprofile(None)  # an interrupt unsets it too
+        root.keep_only()
+        if next(countdown) >= 0:
+            break
+    assert place > 100 and tree.info.n_cells_used == root.n_tokens
