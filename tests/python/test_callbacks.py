@@ -229,6 +229,7 @@ def test_interrupts_at_any_moment_leave_the_tree_usable(tree, root, still_works)
     picked, stream, start = set(), random.Random(0), time.perf_counter()
     work()
     seconds = time.perf_counter() - start
+    picked.clear()
     before = signal.signal(signal.SIGALRM, throw)
     try:
         for _ in range(400):
