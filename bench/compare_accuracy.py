@@ -37,11 +37,8 @@ def divergence(reference: Path, other: Path) -> float:
 
 
 def compare(args: argparse.Namespace, name: str, text: str, folder: Path) -> Iterator[list[str]]:
-    exact, reference, other = (
-        pull(args.bough, f"{name}:f32"),
-        folder / "reference",
-        folder / "other",
-    )
+    exact = pull(args.bough, f"{name}:f32")
+    reference, other = folder / "reference", folder / "other"
     tokens = json.loads(output_of(args.bough, "tokenize", "-m", exact, stdin=text))
     if len(tokens) < N_TOKENS:
         sys.exit(f"the text has {len(tokens)} tokens, and {N_TOKENS} are needed")

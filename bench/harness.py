@@ -35,7 +35,8 @@ def output_of(*command: object, stdin: str = "") -> str:
 
 
 def pull(program: str, model: str) -> str:
-    return output_of(program, "pull", model).rstrip("\n")
+    """Leaves stderr alone, which has a download's progress."""
+    return subprocess.check_output([program, "pull", model], text=True).rstrip("\n")
 
 
 def bough(args: argparse.Namespace, *words: object) -> Json:
